@@ -85,13 +85,13 @@ def value_iteration(env: Any, gamma: float = 1, theta: float = 1e-8) -> tuple[Fl
 def evaluate_bellman(env: Any, policy: Any, gamma: float = 1) -> tuple[Floats, Floats]:
     """(V, Q) of `policy`, by solving the linear Bellman equations directly."""
     answer = evaluate(_model(env), policy, discount=gamma, tol=1e-8, method="policy_iteration")
-    return answer.values.copy(), _complete_q(answer.mdp, answer.q)
+    return answer.values.copy(), answer.q
 
 
 def optimal_bellman(env: Any, gamma: float = 1) -> tuple[Floats, Floats]:
     """The optimal (V, Q), by solving the Bellman optimality equations as a linear program."""
     best = solve(_model(env), discount=gamma, tol=1e-8, method="linear_program")
-    return best.values.copy(), _complete_q(best.mdp, best.q)
+    return best.values.copy(), best.q
 
 
 def _model(env: Any) -> MDP:

@@ -37,7 +37,7 @@ def test_values_and_q_are_known_at_every_step(arrays, kept, monkeypatch):
     best, q = pickle.loads(pickle.dumps(solved(*arrays))), q_by_hand(*arrays)
     for step in 2, 6, 0, 3, 4, 1, 5:
         assert best.value(1, step=step) == pytest.approx(q[step, 1].max(), abs=1e-12)
-        np.testing.assert_allclose(best.q_at(step), np.where(q > -np.inf, q, np.nan)[step])
+        np.testing.assert_allclose(best.q_at(step), q[step])
     np.testing.assert_array_equal(best.values_at(STEPS), arrays[2])
     np.testing.assert_allclose(best.to_frame()["value"], q.max(axis=2).ravel())
     for step in -1, STEPS + 1, 1.5:

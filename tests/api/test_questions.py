@@ -48,7 +48,9 @@ def test_a_question_given_to_evaluate_comes_first_but_other_rewards_are_none():
 def test_both_functions_show_the_same_keywords():
     solve, evaluate = (inspect.signature(f).parameters for f in (mk.solve, mk.evaluate))
     assert [*solve.values()][1:] == [*evaluate.values()][2:]
-    with pytest.raises(mk.ModelError, match="no keyword 'gamma'; choose from discount, minimize"):
+    with pytest.raises(mk.ModelError, match="no keyword 'beta'; choose from discount, minimize"):
+        mk.solve("FrozenLake-v1", beta=0.9)
+    with pytest.raises(mk.ModelError, match=r"give discount=0\.9"):
         mk.solve("FrozenLake-v1", gamma=0.9)
 
 

@@ -38,7 +38,7 @@ def test_q_values_ties_and_runner_ups(machine):
     best = mk.solve(machine, discount=0.9)
     new, worn = np.linalg.solve([[0.55, -0.45], [-0.9, 1]], [4, -2])
     np.testing.assert_allclose(
-        best.q, [[new, np.nan, np.nan], [1 + 0.9 * worn, worn, worn]], atol=1e-6
+        best.q, [[new, -np.inf, -np.inf], [1 + 0.9 * worn, worn, worn]], atol=1e-6
     )
     assert best.optimal_actions("worn") == ["fix", "mend"]
     assert best.runner_up("worn") == ("mend", pytest.approx(0, abs=1e-6))

@@ -231,7 +231,10 @@ class Solution:
 
     @cached_property
     def q(self) -> Floats:
-        """States x actions: take the action, then follow the policy. NaN where there is none."""
+        """States x actions: take the action, then follow the policy.
+
+        An action that a state lacks has the worst infinity, and a terminal state has its value.
+        """
         return self.q_at(0)
 
     @np.errstate(all="ignore")
@@ -239,11 +242,14 @@ class Solution:
         """The same at `step` of the horizon, discounted to it."""
         mdp, later = self.mdp, self._checked_step(step) is not None and step > 0
         require_memory(8 * mdp.n_states * mdp.n_actions, "The table of Q values", "Use pair_q.")
-        table = np.full((mdp.n_states, mdp.n_actions), np.nan)
+        worst = np.inf if self.objective.minimize else -np.inf
+        table = np.full((mdp.n_states, mdp.n_actions), worst)
         found = self._signed(self._at(step).action_values()) if later else self.pair_q
         if (closed := mdp.period(step).closed) is not None:
-            found = np.where(closed, np.nan, found)
-        table[mdp.rows.row_states, mdp.row_actions] = found
+            found = np.where(closed, worst, found)
+        table[mdp.rows.row_states, mdp.row_actions] = np.where(np.isnan(found), worst, found)
+        if (terminal := mdp.rows.terminal).any():
+            table[terminal] = self.values_at(step)[terminal, None]
         return table
 
     @cached_property

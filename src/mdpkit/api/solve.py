@@ -31,6 +31,8 @@ def _naming_unknown_keywords(function: F) -> F:
 
     @functools.wraps(function)
     def checked(*given: Any, **keywords: Any) -> Solution:
+        if "gamma" in keywords:
+            raise ModelError(f"gamma is called discount here: give discount={keywords['gamma']!r}.")
         for unknown in keywords.keys() - known.keys():
             listed = ", ".join(name for name in known if known[name].kind > 2)
             raise ModelError(
