@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from mdpkit.model.arrays import Floats
@@ -44,6 +45,17 @@ class Monitor(NamedTuple):
     def note_method(self, method: str) -> None:
         if method not in self.methods:
             self.methods.append(method)
+
+    def record_all(
+        self, method: str, residuals: Floats, target: float, values: Callable[[int], Floats]
+    ) -> None:
+        """Count several iterations. `values` takes the place of one among them."""
+        if self.callback:
+            for place, residual in enumerate(residuals.tolist()):
+                self.record(method, residual, target, partial(values, place))
+        elif len(residuals):
+            self.residuals.extend((residuals * self.unit).tolist())
+            self.note_method(method)
 
     def record(
         self, method: str, residual: float, target: float, values: Callable[[], Floats]

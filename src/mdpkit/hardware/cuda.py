@@ -45,6 +45,12 @@ class Device(Vectors):
     def download(self, array: Any) -> Any:
         return self.xp.asnumpy(array)
 
+    def products(self, lines: Any, vector: Any) -> Any:
+        return self.download(lines @ vector)
+
+    def combination(self, lines: Any, weights: Any) -> Any:
+        return self.upload(weights) @ lines
+
     def frozen(self, array: Any) -> Any:
         return array
 

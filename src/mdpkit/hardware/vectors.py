@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 
 from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.runtime import tuning
+from mdpkit.runtime.compiler import kernel, unsigned
+from mdpkit.runtime.lanes import WIDE, load, store, wide
+from mdpkit.runtime.threads import Ranges, equal_ranges, over, useful_threads
 
+_RUN = 2048  # numbers that stay in the first cache
 _SHORT = 4096  # a copy of so few numbers costs less than a second pass
 
 
@@ -44,6 +49,16 @@ class Vectors:
     def frozen(self, array: Any) -> Any:
         return frozen(array)
 
+    def products(self, lines: Any, vector: Any) -> Floats:
+        """Of each of the `lines` with the vector. BLAS's threads would fight ours."""
+        given = frozen(lines.view()), frozen(vector.view())
+        return self.total(np.sum(over(_ranges(lines), _products, *given), axis=0))
+
+    def combination(self, lines: Any, weights: Floats) -> Any:
+        combined = np.empty(lines.shape[1])
+        over(_ranges(lines), _combine, frozen(lines.view()), weights, combined)
+        return combined
+
     def largest(self, numbers: Any) -> float:
         """The greatest of a vector, which may be given as one number for all; -inf if empty."""
         if not isinstance(numbers, float):
@@ -67,3 +82,35 @@ class Vectors:
 
 
 HOST = Vectors()
+
+
+def _ranges(lines: Floats) -> Ranges:
+    return equal_ranges(lines.shape[1], useful_threads(lines.size // tuning.VECTOR_SPEED))
+
+
+@kernel
+def _products(first: int, last: int, lines: Floats, vector: Floats) -> Floats:
+    sums, whole = np.zeros((len(lines), WIDE)), last - (last - first) % WIDE
+    for start in range(first, whole, _RUN):
+        for line in range(len(lines)):
+            own, total = lines[line], load(sums[line], 0, wide())
+            for at in range(start, min(start + _RUN, whole), WIDE):
+                total = total + load(own, at, total) * load(vector, at, total)
+            store(sums[line], 0, total)
+    products = np.zeros(len(lines))
+    for line in range(len(lines)):
+        for at in range(whole, last):
+            products[line] += lines[line, at] * vector[at]
+        for lane in range(WIDE):
+            products[line] += sums[line, lane]
+    return products
+
+
+@kernel
+def _combine(first: int, last: int, lines: Floats, weights: Floats, combined: Floats) -> None:
+    for start in range(first, last, _RUN):
+        for line in range(len(lines)):
+            own, weight = lines[line], weights[line]
+            for at in range(start, min(start + _RUN, last)):
+                earlier = combined[unsigned(at)] if line else 0.0
+                combined[unsigned(at)] = earlier + weight * own[unsigned(at)]

@@ -15,46 +15,41 @@ class Anderson:
         """While values are still travelling, mixing does harm, so it waits until the history
         explains most of the change. A linear iteration can afford to be `bold`.
         """
-        self._vectors, self._depth = vectors, depth
+        self._vectors, self._slots = vectors, depth + 1
         self._explained, self._growth = (0.5, 1e4) if bold else (0.9, 4.0)
-        self._last: tuple[Floats, Floats] | None = None
         self._changes: Any = None
         self._results: Any = None
-        self._gram = np.zeros((depth, depth))
+        self._gram = np.zeros((depth + 1, depth + 1))
         self._count = 0
         self._least = np.inf
         self.refusals = 0  # how many calls in a row have left their result as it was
 
     def mix(self, before: Floats, after: Floats) -> Floats:
         """The next values to try, given that the iteration took `before` to `after`."""
-        xp, total = self._vectors.xp, self._vectors.total
-        change = after - before
-        self.refusals += 1
-        size = float(total(xp.einsum("i,i", change, change)))  # BLAS's threads would fight ours
-        last, self._last = self._last, (change, after)
-        if last is None or not 0 < size < self._growth * self._least:
-            self._count, self._least = 0, size
-            return after
-        self._least = min(self._least, size)
+        xp, slot = self._vectors.xp, self._count % self._slots
         if self._changes is None:
-            self._changes, self._results = xp.empty((2, self._depth, len(after)))
-        slot, self._count = self._count % self._depth, self._count + 1
-        used = min(self._count, self._depth)
-        xp.subtract(change, last[0], out=self._changes[slot])
-        xp.subtract(after, last[1], out=self._results[slot])
-        changes = self._changes[:used]
-        products = total(xp.einsum("ki,i->k", changes, changes[slot]))
+            self._changes, self._results = xp.empty((2, self._slots, len(after)))
+        change, used = self._changes[slot], min(self._count + 1, self._slots)
+        xp.subtract(after, before, out=change)
+        products = self._vectors.products(self._changes[:used], change)
+        self.refusals, size = self.refusals + 1, products[slot]
+        if self._count and not 0 < size < self._growth * self._least:
+            self._changes[0], products, slot, used, self._count = change, size, 0, 1, 0
+        self._least = min(self._least, size) if self._count else size
+        self._results[slot], self._count = after, self._count + 1
         self._gram[slot, :used] = self._gram[:used, slot] = products
-        lengths = np.sqrt(np.diag(self._gram)[:used])
-        if not (np.isfinite(lengths) & (lengths > 0)).all():
-            self._count = 0
-            return after
-        gram = self._gram[:used, :used] / np.outer(lengths, lengths) + 1e-12 * np.eye(used)
-        aims = total(xp.einsum("ki,i->k", changes, change)) / lengths
-        weights = np.linalg.solve(gram, aims)
-        if weights @ aims < self._explained * size:
+        if used == 1 or (weights := self._weights(used, slot)) is None:
             return after
         self.refusals = 0
-        weights = self._vectors.upload(weights / lengths)
-        mixed: Floats = xp.einsum("ki,k->i", self._results[:used], weights)
-        return xp.subtract(after, mixed, out=mixed)  # type: ignore[no-any-return]
+        return self._vectors.combination(self._results[:used], weights)  # type: ignore[no-any-return]
+
+    def _weights(self, used: int, latest: int) -> Floats | None:
+        """They sum to 1, and make the mixed change least; None if that would not gain enough."""
+        lengths = np.sqrt(self._gram.diagonal()[:used] / self._gram[latest, latest])
+        gram = self._gram[:used, :used] / self._gram[latest, latest] / np.outer(lengths, lengths)
+        if not np.isfinite(gram).all():
+            self._count = 0
+            return None
+        weights = np.linalg.solve(gram + 1e-14 * np.eye(used), 1 / lengths) / lengths
+        left = 1 / weights.sum()  # of the latest change's square
+        return weights * left if 0 < left <= 1 - self._explained else None

@@ -72,7 +72,7 @@ def _over_all_pairs(model: MDP, actions: Sequence[Any], keys: Ints) -> tuple[Int
 
 def with_periods(periods: Sequence[MDP]) -> MDP:
     """From models that all have the same states and pairs."""
-    return dataclasses.replace(periods[0], periods=tuple(periods), horizon=len(periods))
+    return dataclasses.replace(periods[0], periods=periods, horizon=len(periods))
 
 
 def _require_alike(first: MDP, model: MDP, step: int) -> None:

@@ -51,6 +51,19 @@ class Policy:
         self._latest = len(self._starts), rule
         self._starts.append(steps_left)
 
+    def extend(self, steps_left: int, rules: Ints) -> None:
+        """Add a rule for each step from `steps_left` on."""
+        self.add(steps_left, rules[0])
+        if len(rules) == 1:
+            return
+        new = 1 + np.flatnonzero((rules[1:] != rules[:-1]).any(axis=1))
+        if rules.shape[1] > 4 * _REPLAY_COST:
+            for line in new:
+                self.add(steps_left + int(line), rules[line])
+        else:  # as `add` would, this stores such short rules whole
+            self._changes += [(None, choices) for choices in self._choices(rules[new])]
+            self._starts += np.add(steps_left, new).tolist()
+
     def rule(self, step: int = 0) -> Rule:
         steps_left = 1 if self.horizon is None else self.horizon - step
         number = bisect_right(self._starts, steps_left) - 1
@@ -87,7 +100,7 @@ class Policy:
 
     def _choices(self, rule: Ints, states: Ints | slice = slice(None)) -> Ints:
         """Each row's place among those of its state, from 1, in as few bytes as will hold it."""
-        places = np.maximum(rule[states] - self.pairs.state_ptr[:-1][states] + 1, 0)
+        places = np.maximum(rule[..., states] - self.pairs.state_ptr[:-1][states] + 1, 0)
         return places.astype(np.min_scalar_type(int(places.max(initial=0))))
 
     def _rule(self, number: int) -> Rule:

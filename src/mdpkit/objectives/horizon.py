@@ -1,8 +1,11 @@
 """A finite horizon."""
 
 import functools
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +16,10 @@ from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
+from mdpkit.model.stacked_periods import StackedPeriods
 from mdpkit.objectives.objective import Objective, Question, Result
 from mdpkit.operators.protocol import Operator, Structure
+from mdpkit.operators.shared import SharedOperator
 from mdpkit.proof.action_values import action_values
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.occupancy import Forward
@@ -43,11 +48,11 @@ class FiniteHorizon(Objective):
         context = self.reporting(on_arrival, context)
         equation = functools.lru_cache(1)(lambda period: self.equation(period, context))
         stages = _Stages(mdp, equation, given, horizon, self.absorbing, context)
-        tolerance, kept = self.tolerance(context.settings.tol), dict[int, Certificate]()
+        tolerance, kept = self.tolerance(context.settings.tol), list[_Kept]()
 
-        def keep(steps_left: int, certificate: Callable[[], Certificate]) -> None:
-            if (step := horizon - steps_left) in wanted or step - 1 in wanted:
-                kept[step] = decide(certificate(), stages.doomed[1], -np.inf)
+        def keep(steps_left: range, certificate: Callable[[int], Certificate]) -> None:
+            if horizon - steps_left[-1] <= wanted.stop and horizon - steps_left[0] >= wanted.start:
+                kept.append(_Kept(steps_left, certificate, stages.doomed[1]))
 
         def result(step: int, certificate: Certificate, following: Certificate) -> Result:
             def q() -> Certificate:
@@ -59,8 +64,8 @@ class FiniteHorizon(Objective):
             )
 
         def at_step(step: int) -> Result | None:
-            known = step in kept and step + 1 in kept
-            return result(step, kept[step], kept[step + 1]) if known else None
+            both = [_Kept.find(kept, horizon - step - later) for later in (0, 1)]
+            return result(step, both[0], both[1]) if both[0] and both[1] else None
 
         problem = Problem(mdp.rows, horizon, stages, final, keep if wanted else None)
         found = induce(problem, tolerance, sign, context)
@@ -95,6 +100,21 @@ class FiniteHorizon(Objective):
             yield forward
 
 
+class _Kept(NamedTuple):
+    steps_left: range
+    certificate: Callable[[int], Certificate]  # given the place among those
+    doomed: Bools
+
+    @staticmethod
+    def find(kept: "list[_Kept]", steps_left: int) -> Certificate | None:
+        place = bisect_right(kept, steps_left, key=lambda run: run.steps_left.stop)
+        for run in kept[place : place + 1]:
+            if steps_left in run.steps_left:
+                found = run.certificate(steps_left - run.steps_left.start)
+                return decide(found, run.doomed, -np.inf)
+        return None
+
+
 def _completed(policy: Policy, mdp: MDP) -> Policy:
     """Where every action is as bad, take the first that the step has."""
     horizon, first = policy.horizon or 0, mdp.rows.first_rows()
@@ -125,22 +145,49 @@ class _Stages:
         self.doomed, self.any_doomed = (self._none, self._none), False
         """The states that cannot avoid a forbidden one: a step ago, and now."""
 
-    def __call__(self) -> Iterator[Stage]:
-        mdp, policy, vectors = self._mdp, self._policy, self._context.vectors
-        changes = set(policy.change_points if policy else [1])
-        latest = vectors.greatest(max(changes, default=1))[0]
-        self.doomed, spreading, period = (self._none, self._none), False, None
-        for steps_left in range(1, self._horizon + 1):
-            step = self._horizon - steps_left
-            changed = steps_left <= latest and vectors.greatest(steps_left in changes)[0]
-            if changed := changed or mdp.period(step) is not period:
-                equation = self._equation(period := mdp.period(step))
-                equation = equation.following(policy.weights(step)) if policy else equation
-            if changed or spreading:
+    def __call__(self, stacking: bool) -> Iterator[Stage]:
+        mdp, policy, left = self._mdp, self._policy, self._horizon
+        self.doomed = self._none, self._none
+        while left:
+            if stacking and (stacked := self._stacked(left)):
+                left -= stacked.span
+                yield stacked
+                continue
+            equation, span = self._equation(mdp.period(left - 1)), self._span(left)
+            equation = equation.following(policy.weights(left - 1)) if policy else equation
+            left -= span
+            while span:
                 operator, origins = self._stage(equation)
                 spreading = self.any_doomed and not np.array_equal(*self.doomed)
-            last = steps_left >= latest and not spreading and mdp.periods is None
-            yield Stage(operator, origins, last)
+                stage = Stage(operator, origins, 1 if spreading else span)
+                span -= stage.span
+                yield stage
+
+    def _span(self, steps: int) -> int:
+        """How many of the first `steps`, from their last back, have one model and one rule."""
+        mdp, steps_left = self._mdp, self._horizon - steps + 1
+        changes = self._policy.change_points if self._policy else []
+        later = changes[(place := bisect_right(changes, steps_left)) : place + 1]
+        span = min(steps, min(later, default=math.inf) - steps_left)
+        for back in range(1, int(span)) if mdp.periods else ():
+            if mdp.period(steps - 1 - back) is not mdp.period(steps - 1):
+                span = back
+                break
+        return int(-self._context.vectors.greatest(-span)[0])
+
+    def _stacked(self, steps: int) -> Stage | None:
+        """The last of the first `steps`, with those that were built with it, if all are plain."""
+        periods, shared = self._mdp.periods, self._context.kind is SharedOperator
+        special = self._policy or self._absorbing is not None or self.any_doomed
+        if special or not (shared and isinstance(periods, StackedPeriods)):
+            return None
+        span, model = periods.stack_until(steps)
+        if span == 1:
+            return None
+        equation = self._equation(model)
+        if model.closed is not None and not model.rows.states_with(~model.closed).all():
+            return None
+        return Stage(self._context.operator(equation), None, span, stacked=True)
 
     def _stage(self, equation: Equation) -> tuple[Operator, Ints | None]:
         rows, doomed = equation.rows, self.doomed[1]

@@ -42,6 +42,15 @@ class Image(NamedTuple):
     size: float  # the greatest |v|; infinite if one is not a number
 
 
+class Images(NamedTuple):
+    """Several backups in turn, as computed, with a line for each."""
+
+    improved: Floats
+    policies: Ints
+    changes: Floats  # the greatest |improved - v|
+    size: float  # the greatest |v| that was backed up; infinite if one is not a number
+
+
 class Ceilings(NamedTuple):
     """No row's Q value exceeds `by_row` + `rise`. A backup renews those of the rows it reads."""
 
@@ -121,6 +130,14 @@ class Operator(ABC):
         """Tv, in new arrays. A state keeps its `held` row unless another is better by the relative
         `margin`. Rows whose `ceilings` cannot win need not be read.
         """
+
+    def backups(self, values: Floats, held: Ints, margin: float, count: int) -> Images | None:
+        """`count` backups in one call, if that is quicker. Each holds the rows of the one before.
+
+        The equation may have the states of several steps, one step after another. Then the first
+        `count` steps are taken, back to the first, and rows are numbered within a step.
+        """
+        return None
 
     @abstractmethod
     def expectation(self, values: Floats) -> Floats:

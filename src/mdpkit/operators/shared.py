@@ -9,9 +9,10 @@ from mdpkit.hardware.vectors import Vectors
 from mdpkit.model import shared_kernels
 from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
 from mdpkit.model.equation import Equation
-from mdpkit.model.shared_rows import SharedRows, Sparse
-from mdpkit.operators.protocol import Affine, Ceilings, Image, PolicyOperator
-from mdpkit.runtime import tuning
+from mdpkit.model.shared_rows import SharedRows
+from mdpkit.model.sharing import Space
+from mdpkit.operators.protocol import Affine, Ceilings, Image, Images, PolicyOperator
+from mdpkit.operators.repeating import repeated_backups
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
 _NONE = np.empty(0)
@@ -23,7 +24,7 @@ class SharedOperator(Affine):
     ) -> None:
         rows = equation.rows
         assert isinstance(rows, SharedRows)
-        self._rows, self._space = rows, list[Floats]()
+        self._rows, self._picks = rows, rows.picks.arrays
         super().__init__(equation, vectors, threads)
         # As for sparse rows, but each stage rounds, and has sums of its own.
         storing = rows.sharing.error + rows.pick_error
@@ -31,8 +32,7 @@ class SharedOperator(Affine):
         self.row_error = first_order * (1 + 2 * first_order) if first_order < 0.1 else np.inf
 
     def _measure(self) -> tuple[int, int, int]:
-        sharing, picks = self._rows.sharing, self._rows.picks
-        shared = len(sharing.cells) + sum(s.work for s in sharing.stages) // tuning.VECTOR_SPEED
+        shared, picks = self._rows.sharing.work, self._rows.picks
         picked = len(picks.columns) + len(picks.probabilities)
         of_policy = 2 * picked * self.n_states // max(self.pairs.n_rows, 1)
         return self._rows.measures[0], shared + picked, shared + of_policy
@@ -46,21 +46,48 @@ class SharedOperator(Affine):
     ) -> Image:
         self.work_done += self.work
         improved, policy = np.empty(self.n_states), np.empty(self.n_states, np.int32)
-        given = *self._rows.picks, self.rewards, self.discount, self.post(values), margin
-        found = *(ceilings or (_NONE, 0.0)), held, frozen(values.view()), improved, policy
+        post, blocks = self.space.propagate(values), (_NONE, _NONE, _NONE)
+        if ceilings:
+            *blocks, earlier = np.split(ceilings.by_row, self._cuts[:-1])  # type: ignore[assignment]
+            shared_kernels.raise_windows(post, self.discount, earlier, blocks[2])
+        given = (self._picks, self.rewards, self.discount, post), margin, tuple(blocks)
+        found = held, frozen(values.view()), improved, policy
         parts = over(self.ranges, shared_kernels.choose, self.pairs.state_ptr, *given, *found)
         lows, highs, sizes = zip(*parts, strict=True)
         return Image(improved, policy, min(lows), max(highs), max(sizes))
 
+    def backups(self, values: Floats, held: Ints, margin: float, count: int) -> Images | None:
+        if self._eliminates and len(values) == self.n_states:
+            return None
+        space = Space(
+            self._rows.sharing, self.threads, self.pairs.n_rows * len(values) // self.n_states
+        )
+        return repeated_backups(self, space, self._rows.picks, (values, held), margin, count)
+
+    @property
+    def _eliminates(self) -> bool:
+        return self.pairs.n_rows > 2 * shared_kernels.BLOCK * self.n_states
+
     def first_ceilings(self) -> Floats | None:
-        n_blocks = self.pairs.n_rows // shared_kernels.BLOCK
-        return np.full(n_blocks + self.n_states, np.inf) if n_blocks > 2 * self.n_states else None
+        """With `Blocks` and the last post-decision values, whose rises are sharper than `rise`."""
+        if not self._eliminates:
+            return None
+        ceilings = np.zeros(self._cuts[-1])
+        ceilings[: self._cuts[0]] = np.inf
+        return ceilings
+
+    @cached_property
+    def _cuts(self) -> Ints:
+        n_blocks = self.pairs.n_rows // shared_kernels.BLOCK + self.n_states
+        n_post = len(self.space.post)
+        return np.cumsum([n_blocks, n_blocks, n_post // shared_kernels.BLOCK + 2, n_post + 1])
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
-        return _Sweeps(self, self._rows.picks, policy)
+        self._sweeps.hold(policy)
+        return self._sweeps
 
     def expectation(self, values: Floats) -> Floats:
-        return self._rows.means(self.post(values), self.threads)
+        return self._rows.means(self.space.propagate(values), self.threads)
 
     def advantages(
         self, values: Floats, rewards: Floats | None, precise: bool = False
@@ -76,34 +103,34 @@ class SharedOperator(Affine):
         return self.row_error
 
     def drop_cache(self) -> None:
-        self._space = []
+        for cached in "space", "_sweeps":
+            self.__dict__.pop(cached, None)
 
-    def post(self, values: Floats) -> Floats:
-        """The values of the post-decision states, until the next call."""
-        sharing = self._rows.sharing
-        self._space = self._space or sharing.space()
-        if self._rows.in_order and sharing.stages:
-            return sharing.propagate([np.ascontiguousarray(values), *self._space[1:]], self.threads)
-        return sharing.apply(values, self._space, self.threads)
+    @cached_property
+    def space(self) -> Space:
+        return Space(self._rows.sharing, self.threads, self.sweep_work - self._rows.sharing.work)
+
+    @cached_property
+    def _sweeps(self) -> "_Sweeps":
+        return _Sweeps(self, self._picks)
 
 
 class _Sweeps:
     """A copy of the policy's picks, which would otherwise lie far apart."""
 
-    def __init__(self, operator: SharedOperator, picks: Sparse, policy: Ints) -> None:
-        self._operator, self._ended = operator, np.flatnonzero(policy < 0)
-        rows = np.maximum(policy, 0)
-        self._picks, self._rewards = picks.take(rows), operator.rewards[rows]
-        threads = useful_threads(len(self._picks.columns), operator.threads)
-        self._ranges = equal_ranges(len(policy), threads)
+    def __init__(self, operator: SharedOperator, picks: shared_kernels.Rows) -> None:
+        n, self._space, self._model = operator.n_states, operator.space, (picks, operator.rewards)
+        self._held, self._columns = np.full((2, n), -1, np.int32)
+        self._paid = np.empty(n)
+        self._ahead = picks, frozen(self._paid.view()), operator.discount, self._space.post
+        self._ranges = equal_ranges(n, useful_threads(n, operator.threads))
+
+    def hold(self, policy: Ints) -> None:
+        rows = frozen(policy.astype(np.int32, copy=False).view())
+        copies = self._held, self._columns, self._paid
+        over(self._ranges, shared_kernels.hold, *self._model, rows, *copies)
 
     def sweep(self, values: Floats, count: int) -> tuple[Floats, float, float]:
-        given = *self._picks, self._rewards, self._operator.discount
-        for _ in range(count):
-            post, before, values = self._operator.post(values), values, np.empty(len(values))
-            found = post, frozen(before.view()), values
-            lows, highs = zip(
-                *over(self._ranges, shared_kernels.sweep, *given, *found), strict=True
-            )
-            values[self._ended] = 0.0
-        return values, min(lows), max(highs)
+        swept, changes = values.copy(), np.empty((2, self._space.parts))
+        self._space.run(shared_kernels.sweep, self._ahead, self._columns, count, swept, changes)
+        return swept, float(changes[0].min()), float(changes[1].max())

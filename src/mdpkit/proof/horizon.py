@@ -8,13 +8,16 @@ Hypotheses. Each step's operator is monotone; for relative errors and compensati
 Source. Bellman, Dynamic Programming, 1957, and the standard error analysis of a recurrence.
 """
 
+import copy
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
 
 from mdpkit.model.arrays import EPSILON, Floats, Ints
-from mdpkit.operators.protocol import Affine, Operator
+from mdpkit.model.pairs import Pairs
+from mdpkit.operators.protocol import Affine, Images, Operator
 from mdpkit.proof.backup import Backup
 from mdpkit.proof.certificate import Bound, Certificate, between
 from mdpkit.proof.rational import Exact, RationalEquation, rounded_down
@@ -49,14 +52,45 @@ class Induction:
 
     def step(self, operator: Operator) -> Ints:
         """Take one more step back, and return its policy."""
-        if self.backup and self.backup.operator is operator:
-            self.backup = self.backup.then(self.values, _MARGIN)
+        if self._goes_on_with(operator):
+            self.backup = self.backup.then(self.values, _MARGIN)  # type: ignore[union-attr]
         else:
             self.backup = Backup.of(operator, self.values, _MARGIN)
-            self._reward_error = self._meet(operator)
         self.values = self.backup.improved
-        self._count(self.backup)
+        self._count(operator, self.backup.size, self.backup.change, 1)
         return self.backup.policy
+
+    def steps(self, operator: Operator, count: int) -> Images:
+        """Take `count` steps if the operator has a quick way to, and else one."""
+        n, found = len(self.values), None
+        stationary = operator.pairs.n_states == n
+        if count > 1:
+            held = (
+                operator.best_rewards[1]
+                if stationary
+                else Pairs(operator.pairs.state_ptr[: n + 1]).first_rows()
+            )
+            held = self.backup.policy if self._goes_on_with(operator) else held  # type: ignore[union-attr]
+            found = operator.backups(self.values, held, _MARGIN, count)
+        if found is None:
+            policy, last = self.step(operator), self.backup
+            assert last is not None
+            return Images(self.values[None], policy[None], np.array([last.change]), last.size)
+        self.values, change = found.improved[-1], float(found.changes[-1])
+        self._count(operator, found.size, float(found.changes.max()), count)
+        ended = found.improved[-2], self.values, found.policies[-1], -change, change, found.size
+        self.backup = Backup(SEAL, operator, *ended, _MARGIN) if stationary else None
+        return found
+
+    def earlier(self, taken: Images) -> Callable[[int], Certificate]:
+        """For each line of the steps just `taken`. The bound after the last holds of them all."""
+        then = copy.copy(self)
+
+        def at(line: int) -> Certificate:
+            then.values = taken.improved[line]
+            return then.certificate()
+
+        return at
 
     def certificate(self, repeats: int = 0, precise: bool = False) -> Certificate:
         """If the last step changed nothing, its policy may be repeated without being walked."""
@@ -67,9 +101,14 @@ class Induction:
             least, most = advantage_bounds(affine, self.values, precise=True)
             falls = -least[backup.policy[backup.policy >= 0]]
             error = max(affine.vectors.largest(most), affine.vectors.largest(falls), 0.0)
-        discount = backup.operator.discount
-        steps = repeats if discount == 1 else min(repeats, 1 / (1 - discount))
+        steps = _discounted_steps(backup.operator, repeats)
         return _certificate(self.values, up(self._error + steps * error))
+
+    def _goes_on_with(self, operator: Operator) -> bool:
+        same = self.backup is not None and self.backup.operator is operator
+        if not same:
+            self._reward_error = self._meet(operator)
+        return same
 
     def _settled(self) -> Backup:
         assert self.backup is not None
@@ -80,11 +119,16 @@ class Induction:
         """What a new operator's rewards add to the error of each step."""
         return reward_error(operator)
 
-    def _count(self, backup: Backup) -> None:
-        margin = _MARGIN * (backup.size + backup.change)
-        rounding = backup_error(backup.operator, backup.size, backup.change)
+    def _count(self, operator: Operator, size: float, change: float, steps: int) -> None:
+        rounding, margin = backup_error(operator, size, change), _MARGIN * (size + change)
         self._step_error = rounding + margin + self._reward_error
-        self._error = up(backup.operator.discount * self._error + self._step_error)
+        added = _discounted_steps(operator, steps) * self._step_error
+        self._error = up(operator.discount * self._error + added)
+
+
+def _discounted_steps(operator: Operator, steps: int) -> float:
+    """At least 1 + g + ... + g^(steps - 1)."""
+    return steps if operator.discount == 1 else min(steps, 1 / (1 - operator.discount))
 
 
 class RelativeInduction(Induction):
@@ -112,11 +156,11 @@ class RelativeInduction(Induction):
             return 0.0
         return operator.vectors.largest(errors / (np.abs(rewards) + SMALLEST))
 
-    def _count(self, backup: Backup) -> None:
+    def _count(self, operator: Operator, size: float, change: float, steps: int) -> None:
         # A twentieth of this, which the factor of 1.1 spares, covers adding the reward.
-        self._step_error = backup.operator.row_error + _MARGIN + self._reward_error
-        self._error += self._step_error
-        self._steps += 1
+        self._step_error = operator.row_error + _MARGIN + self._reward_error
+        self._error += steps * self._step_error
+        self._steps += steps
 
 
 class CompensatedInduction:

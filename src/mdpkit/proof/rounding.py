@@ -13,6 +13,7 @@ import numpy as np
 from mdpkit.model.arrays import EPSILON, Floats
 from mdpkit.operators.protocol import Affine, Operator
 from mdpkit.runtime.compiler import kernel, unsigned
+from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
 SMALLEST = 5e-324
 UNDERFLOW = 2.0**-1022  # serves for SMALLEST in arrays, where subnormal numbers are slow
@@ -56,15 +57,17 @@ def backup_error(operator: Operator, size: float, change: float) -> float:
 def reward_error(operator: Operator) -> float:
     """The largest error of a reward, beyond five roundings, so that a huge penalty adds none."""
     errors, rewards = operator.equation.averaging.errors, operator.equation.rewards
-    excess = 0.0 if errors is None else _largest_excess(errors, rewards)
-    return operator.vectors.largest(excess)
+    if errors is None:
+        return operator.vectors.largest(0.0)
+    ranges = equal_ranges(len(errors), useful_threads(len(errors), operator.threads))
+    return operator.vectors.largest(max(over(ranges, _largest_excess, errors, rewards)))
 
 
 @kernel
-def _largest_excess(errors: Floats, rewards: Floats) -> float:
+def _largest_excess(first: int, last: int, errors: Floats, rewards: Floats) -> float:
     largest = 0.0
-    for row, error in enumerate(errors):
-        excess = error - 5 * EPSILON * abs(rewards[unsigned(row)])
+    for row in range(first, last):
+        excess = errors[unsigned(row)] - 5 * EPSILON * abs(rewards[unsigned(row)])
         largest = max(largest, excess) if excess == excess else np.inf
     return largest
 

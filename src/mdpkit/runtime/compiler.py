@@ -6,6 +6,7 @@ watches only a kernel's own file: keep each `helper` beside the kernels that cal
 """
 
 import functools
+import importlib
 import logging
 import threading
 import time
@@ -57,13 +58,20 @@ class kernel(Generic[R]):
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: Any) -> R:
+        return (self._compiled or self.version(args))(*args)
+
+    @property
+    def compiled(self) -> bool:
+        return self._compiled is not None
+
+    def version(self, args: tuple[Any, ...]) -> Callable[..., R]:
+        """The one that suits these arguments: interpreted, or compiled."""
         if self._compiled is None:
-            size = max(getattr(argument, "size", 0) for argument in args)
-            if size * tuning.SECONDS_PER_ELEMENT < _interpreter_seconds_left:
-                return self._interpret(*args)
+            if _largest_size(args) * tuning.SECONDS_PER_ELEMENT < _interpreter_seconds_left:
+                return self._interpret
             compile_from_now_on()
             self._compiled = _compile(self._function)
-        return self._compiled(*args)
+        return self._compiled
 
     def _interpret(self, *args: Any) -> R:
         global _interpreter_seconds_left
@@ -74,11 +82,17 @@ class kernel(Generic[R]):
         return result
 
 
+def _largest_size(argument: Any) -> int:
+    if isinstance(argument, tuple):
+        return max(map(_largest_size, argument))
+    return getattr(argument, "size", 0)
+
+
 def _compile(function: Callable[P, R]) -> Callable[P, R]:
     with _loading:
         import numba.extending
 
-        _teach_numba()
+        importlib.import_module("mdpkit.runtime.intrinsics")
         _keep_freed_memory()
         _announce_compilation()
         while _unregistered_helpers:
@@ -101,31 +115,6 @@ def _keep_freed_memory() -> None:
     Once glibc has seen one large block freed, it reuses blocks up to that size (see mallopt(3)).
     """
     np.empty(31 * 2**20, np.uint8)
-
-
-@functools.cache
-def _teach_numba() -> None:
-    """Give `unsigned` and `prefetch` their compiled meaning."""
-    from llvmlite import ir
-    from numba import extending, types
-    from numba.core import cgutils
-
-    def cast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.cast(builder, arguments[0], signature.args[0], types.uint64)
-
-    def hint(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
-        read, keep_close, is_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        builder.call(function, [address, read, keep_close, is_data])
-        return context.get_dummy_value()
-
-    extending.type_callable(unsigned)(lambda context: lambda index: types.uint64)
-    extending.lower_builtin(unsigned, types.Integer)(cast)
-    extending.type_callable(prefetch)(lambda context: lambda array, index: types.none)
-    extending.lower_builtin(prefetch, types.Array, types.Integer)(hint)
 
 
 @functools.cache

@@ -38,19 +38,19 @@ def useful_threads(entries: int, threads: int | None = None) -> int:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="mdpkit")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
+    os.register_at_fork(after_in_child=pool.cache_clear)  # a child inherits no threads
 
 
 def in_parallel(work: Callable[[A], R], shares: Sequence[A]) -> list[R]:
     """Return `work(share)` for each share; the calling thread takes the first."""
     if len(shares) == 1:
         return [work(shares[0])]
-    others = [_pool().submit(work, share) for share in shares[1:]]
+    others = [pool().submit(work, share) for share in shares[1:]]
     return [work(shares[0]), *(other.result() for other in others)]
 
 

@@ -8,6 +8,7 @@ which must never be tuned, are in `proof/rounding.py`.
 
 # Threads and kernels
 ENTRIES_PER_THREAD = 100_000  # below this, waking a thread costs more than it saves
+TEAM_GAIN = 4  # how much less work serves a team, whose threads stay awake between its passes
 CALL_WORK = 20_000  # the Python around one kernel call
 LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
@@ -86,13 +87,14 @@ DEVICE_THREADS = 256  # in a block of the grid
 
 # Models from rules
 RULE_SLICE = 2**17  # cells in one call of a rule, so that it works in a cache [perishable]
-PAIRS_AT_ONCE = 2**20  # of a model that changes with the step, built together
+PAIRS_AT_ONCE = 2**18  # of a model that changes with the step, built together
 POST_DECISION_STATES = 4  # for each pair; beyond that, a group's rows are not worth sharing
-VECTOR_SPEED = 4  # how many of a stage's products take as long as one sparse entry
+VECTOR_SPEED = 8  # how many of a stage's products take as long as one sparse entry
 WRITTEN_WORK = 20_000  # a model with fewer pairs and cells is written out, if that stays small
 WRITTEN_ENTRIES = 300_000
 SWEEPS_PER_SAVING = 7  # for each policy, times the share of a backup that a sweep saves [fleet]
 FEW_SWEEPS_TRIAL = 30, 400  # in backups: before that method is judged, and the most it may need
+VALUES_AT_ONCE = 2**16  # of the steps of a horizon that one call takes, so that they fit a cache
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for
 WRITTEN_CHAIN = 2_000_000  # the transitions of a policy that are written out to find its bias
 SHARED_EFFORT = 0.1  # the patience of sweeps, where written rows could take over

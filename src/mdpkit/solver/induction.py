@@ -10,7 +10,7 @@ from mdpkit.methods import rational_policy_iteration as rational
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.pairs import Pairs
 from mdpkit.model.policy import Policy
-from mdpkit.operators.protocol import Operator
+from mdpkit.operators.protocol import Images, Operator
 from mdpkit.proof.certificate import Certificate, unproved
 from mdpkit.proof.horizon import (
     CompensatedInduction,
@@ -25,11 +25,12 @@ NAME = "backward_induction"
 
 
 class Stage(NamedTuple):
-    """One step's equation."""
+    """The equation of some steps in a row: one for all, or if `stacked`, theirs one by one."""
 
     operator: Operator
     origins: Ints | None = None  # the model's row for each of the operator's, then -1
-    last: bool = True  # whether every earlier step has this stage too
+    span: int = 1
+    stacked: bool = False
 
     def in_model(self, policy: Ints) -> Ints:
         return policy if self.origins is None else self.origins[policy]
@@ -41,15 +42,16 @@ class Induced(NamedTuple):
     policy: Policy
 
 
+Watch = Callable[[range, Callable[[int], Certificate]], None]
+"""Is told some numbers of steps left, and how to get the certificate at each place among them."""
+
+
 class Problem(NamedTuple):
     pairs: Pairs
     horizon: int
-    stages: Callable[[], Iterator[Stage]]  # from the last step back
+    stages: Callable[[bool], Iterator[Stage]]  # from the last step back; given if they may stack
     final: Floats  # the values with no step left
-    watch: Callable[[int, Callable[[], Certificate]], None] | None = None  # given the steps left
-
-    def steps(self) -> Iterator[tuple[int, Stage]]:
-        return zip(range(1, self.horizon + 1), self.stages(), strict=False)
+    watch: Watch | None = None
 
 
 def induce(problem: Problem, tolerance: Tolerance, sign: float, context: Context) -> Induced:
@@ -65,34 +67,38 @@ def _escalation(
 ) -> Iterator[Induced]:
     final, horizon = problem.final, problem.horizon
     plain = RelativeInduction(final, sign) if tolerance.proportional else Induction(final)
-    policy, following, left = Policy(problem.pairs, horizon=horizon), plain.certificate(), horizon
     context.monitor.note_method(NAME)
+    policy, left = Policy(problem.pairs, horizon=horizon), horizon
+    operator, settled = None, False
+    following = start = plain.certificate()
     watch = problem.watch or (lambda *_: None)
-    watch(0, plain.certificate)
-    for steps_left, stage in problem.steps():
-        if context.exhausted():
-            guess = unproved(None, plain.values)
-            yield Induced(guess, guess, policy)
-            return
-        left = horizon - steps_left
-        following = following if left else plain.certificate()
-        policy.add(steps_left, stage.in_model(plain.step(stage.operator)))
-        watch(steps_left, plain.certificate)
-        assert plain.backup is not None
-        context.monitor.record(NAME, plain.backup.change, 0.0, lambda: plain.values)
-        if stage.last and plain.backup.change == 0:  # all the steps that are left repeat this one
+    watch(range(1), lambda _: start)
+    for stage, taken, last in _plain_steps(problem, plain, context):
+        at = plain.earlier(taken)
+        count, done, operator = len(taken.changes), horizon - left, stage.operator
+        policy.extend(done + 1, stage.in_model(taken.policies))
+        watch(range(done + 1, done + count + 1), at)
+        context.monitor.record_all(NAME, taken.changes, 0.0, taken.improved.__getitem__)
+        left -= count
+        if left == 1 or count > 1:
+            following = at(count - 1 if left else count - 2)
+        if settled := last and taken.changes[-1] == 0:  # all the steps that are left repeat this
             break
+    if left and not settled:
+        guess = unproved(None, plain.values)
+        yield Induced(guess, guess, policy)
+        return
     for precise in (False, True)[: 1 + bool(left)]:
         found = plain.certificate(left, precise)
         yield Induced(found, found if left else following, policy)
-    if left > tuning.MOST_WALKED_STEPS or not stage.operator.affine():
+    if left > tuning.MOST_WALKED_STEPS or not (operator and operator.affine()):
         return
 
     side, compensated = context.aside(), CompensatedInduction(final)
     step = lambda operator: compensated.step(operator.need_affine())  # noqa: E731
     if walked := _walk(problem, step, compensated.certificate, side):
         yield walked
-    if stage.operator.explicit():
+    if operator.explicit():
         exact, read = RationalInduction(final), lru_cache(1)(rational.Meter(context.poll).read)
         try:
             walked = _walk(problem, lambda o: exact.step(read(o.equation)), exact.certificate, side)
@@ -103,6 +109,22 @@ def _escalation(
             yield walked
 
 
+def _plain_steps(
+    problem: Problem, plain: Induction, context: Context
+) -> Iterator[tuple[Stage, Images, bool]]:
+    """In runs that grow. Also say whether every earlier step has the same stage."""
+    done, longest = 0, 1 + tuning.VALUES_AT_ONCE // (1 + len(problem.final))
+    for stage in problem.stages(context.iterations_left >= problem.horizon):
+        end = done + stage.span
+        while done < end:
+            if context.exhausted():
+                return
+            count = int(min(end - done, max(done // 2, 1), longest, context.iterations_left))
+            taken = plain.steps(stage.operator, stage.span if stage.stacked else count)
+            done += len(taken.changes)
+            yield stage, taken, end == problem.horizon
+
+
 def _walk(
     problem: Problem,
     step: Callable[[Operator], Ints],
@@ -110,7 +132,8 @@ def _walk(
     context: Context,
 ) -> Induced | None:
     policy, following = Policy(problem.pairs, horizon=problem.horizon), certificate()
-    for steps_left, stage in problem.steps():
+    stages = (stage for stage in problem.stages(False) for _ in range(stage.span))
+    for steps_left, stage in enumerate(stages, 1):
         if context.exhausted():
             return None
         following = certificate() if steps_left == problem.horizon else following

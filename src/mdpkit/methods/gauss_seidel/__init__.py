@@ -115,7 +115,7 @@ class _Passes:
         """Each aid is tried at every doubling of the passes, and dropped when it does not help."""
         count, values = self._count, self._relaxed.ordered[self._states]
         if self._anderson:
-            values[:] = self._anderson.mix(self._before, values.copy())
+            values[:] = self._anderson.mix(self._before, values)
             if self._anderson.refusals > 3:
                 self._anderson = None
         if count >= 2 and count & (count - 1) == 0:

@@ -8,7 +8,9 @@ from mdpkit.graph.reachability import Graph
 from mdpkit.hardware.vectors import Vectors
 from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
 from mdpkit.model.equation import Equation
-from mdpkit.operators.protocol import Affine, Ceilings, Explicit, Image
+from mdpkit.model.sharing import Sharing, Space, Sparse
+from mdpkit.operators.protocol import Affine, Ceilings, Explicit, Image, Images
+from mdpkit.operators.repeating import repeated_backups
 from mdpkit.operators.sparse import advantage_kernels, sweep_kernels
 from mdpkit.operators.sparse.policy_rows import PolicyRows
 from mdpkit.runtime import tuning
@@ -55,10 +57,13 @@ class SparseRows(Affine):
         cuts = np.searchsorted(rows.state_ptr, first_rows).tolist()
         return list(pairwise([0, *cuts, rows.n_states]))
 
-    def first_ceilings(self) -> Floats | None:
+    @property
+    def _eliminates(self) -> bool:
         least = max(tuning.ELIMINATION_LENGTH * self._n_rows, tuning.ELIMINATION_ENTRIES)
-        pays = self.work - self._n_rows >= least and self._n_rows > self.n_states
-        return self.rewards.copy() if pays else None
+        return self.work - self._n_rows >= least and self._n_rows > self.n_states
+
+    def first_ceilings(self) -> Floats | None:
+        return self.rewards.copy() if self._eliminates else None
 
     def backup(
         self, values: Floats, held: Ints, margin: float = 0.0, ceilings: Ceilings | None = None
@@ -114,3 +119,11 @@ class WholeSparseRows(SparseRows, Explicit):
     ) -> None:
         super().__init__(equation, vectors, threads)
         self.graph = graph or Graph(equation.rows)
+
+    def backups(self, values: Floats, held: Ints, margin: float, count: int) -> Images | None:
+        if self._eliminates:
+            return None
+        rows = self.equation.rows
+        space = Space(Sharing(np.arange(self.n_states, dtype=np.int32)), self.threads, self.work)
+        picks = Sparse(rows.row_ptr, rows.targets, rows.probabilities)
+        return repeated_backups(self, space, picks, (values, held), margin, count)

@@ -9,9 +9,10 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
 from mdpkit.model.names import NameIndex
 from mdpkit.model.periods import with_periods
+from mdpkit.model.stacked_periods import reward_fields
 from mdpkit.model.variables import name_from
 from mdpkit.sources.counts import checked_count
-from mdpkit.sources.rules.building import Built, periods_of, reward_fields
+from mdpkit.sources.rules.building import Built, periods_of
 from mdpkit.sources.rules.calling import Box, Rule
 from mdpkit.sources.rules.declaring import declared, grid, markov
 from mdpkit.sources.rules.outputs import Outputs

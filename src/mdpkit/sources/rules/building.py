@@ -10,8 +10,11 @@ from mdpkit.model.arrays import Bools, Floats, frozen
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging
 from mdpkit.model.shared_rows import SharedRows
+from mdpkit.model.stacked_periods import Means, Stack, StackedPeriods, reward_fields
 from mdpkit.runtime import tuning
+from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.memory import require_memory
+from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 from mdpkit.sources.rules.calling import Box
 from mdpkit.sources.rules.explaining import FaultyPair
 from mdpkit.sources.rules.moves import Moves
@@ -19,7 +22,6 @@ from mdpkit.sources.rules.outputs import Outputs
 from mdpkit.sources.rules.pair_tables import AllowedPairs
 from mdpkit.sources.rules.rewards import expected_rewards
 
-Means = dict[str, tuple[Floats, Averaging]]
 _MOVES = None  # beside the names of rewards
 
 
@@ -49,12 +51,13 @@ class Built:
     def _check_rewards(self) -> None:
         main = self.outputs.main
         worst = np.inf if main == "cost" else -np.inf
-        if main in self.means and not np.isfinite((paid := self.means[main][0]).sum()):
-            self.closed = paid == worst if self.closed is None else (paid == worst) | self.closed
-        for name, (paid, _) in self.means.items():
-            if not np.isfinite(paid.sum()):
-                for pair in self._faulty(~np.isfinite(paid)):
-                    pair.reward(name, worst if name == main else None)
+        unbounded = {name: paid for name, (paid, _) in self.means.items() if not _all_finite(paid)}
+        if main in unbounded:
+            forbidden = unbounded[main] == worst
+            self.closed = forbidden if self.closed is None else forbidden | self.closed
+        for name, paid in unbounded.items():
+            for pair in self._faulty(~np.isfinite(paid)):
+                pair.reward(name, worst if name == main else None)
 
     def _find_moves(self) -> None:
         moves = Moves(self.outputs, self.pairs.box, self.pairs)
@@ -65,7 +68,7 @@ class Built:
                 pair.move(self.rows, outcomes, [group.keys for group in moves.groups])
 
 
-def periods_of(first: Built, model: MDP, box: Box) -> list[MDP]:
+def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
     """A model for each step, from that of step 0. Rules see many steps at once, if small."""
     assert first.rows is not None
     horizon, n, outputs = box.shape[0], model.n_pairs, first.outputs
@@ -80,39 +83,13 @@ def periods_of(first: Built, model: MDP, box: Box) -> list[MDP]:
     # Rows that are shared within a step would be listed for each pair, if steps came together.
     size = first.rows.n_entries if first.shared_by_step else n
     together = max(tuning.PAIRS_AT_ONCE // max(size, n), 1)
-    periods: list[MDP] = []
+    stacks = []
     for start in range(0, horizon, together):
         steps = range(start, min(start + together, horizon))
-        periods += _steps(
-            Built(outputs, first.pairs.during(box.during(steps)), settled), model, steps
-        )
-    return periods
-
-
-def _steps(built: Built, model: MDP, steps: range) -> Iterator[MDP]:
-    n, main, closed = model.n_pairs, built.outputs.main, built.closed
-    means = built.means if closed is None else _finite(built.means)
-    rows = built.rows and built.rows.split(len(steps))
-    for i in range(len(steps)):
-        own, changes = slice(i * n, (i + 1) * n), dict[str, Any]()
-        if rows:
-            changes |= {"rows": rows[i], "endings": rows[i].endings}
-        if means:
-            part = {name: (paid[own], found.take(own)) for name, (paid, found) in means.items()}
-            changes |= reward_fields(part, main, model)
-        shut = None if closed is None or not closed[own].any() else frozen(closed[own])
-        yield dataclasses.replace(model, closed=shut, **changes)
-
-
-def reward_fields(means: Means, main: str, model: MDP) -> dict[str, Any]:
-    """The model's fields, with these in place of its own."""
-    paid = {name: found for name, (found, _) in means.items()}
-    errors = {None if name == main else name: found for name, (_, found) in means.items()}
-    return {
-        "row_rewards": paid.pop(main, model.row_rewards),
-        "named_row_rewards": {**model.named_row_rewards, **paid},
-        "averaging": {**model.averaging, **errors},
-    }
+        built = Built(outputs, first.pairs.during(box.during(steps)), settled)
+        means = built.means if built.closed is None else _finite(built.means)
+        stacks.append(Stack(steps, built.rows, means, built.closed))
+    return StackedPeriods(model, outputs.main, stacks)
 
 
 def _finite(means: Means) -> Means:
@@ -122,3 +99,16 @@ def _finite(means: Means) -> Means:
         return None if numbers is None else frozen(np.nan_to_num(numbers, posinf=0, neginf=0))
 
     return {k: (zeroed(paid), Averaging(*map(zeroed, rest))) for k, (paid, rest) in means.items()}
+
+
+def _all_finite(numbers: Floats) -> bool:
+    ranges = equal_ranges(len(numbers), useful_threads(len(numbers)))
+    return all(over(ranges, _finite_between, numbers))
+
+
+@kernel
+def _finite_between(first: int, last: int, numbers: Floats) -> bool:
+    finite = True
+    for place in range(first, last):
+        finite &= abs(numbers[unsigned(place)]) < np.inf
+    return finite

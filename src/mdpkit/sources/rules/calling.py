@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import count, product
 from typing import Any, NamedTuple, TypeVar
 
@@ -143,17 +144,14 @@ class Box:
 
     def chances(self, noises: Axes, arguments: Arguments) -> Floats:
         """The joint probabilities of these noises; NaN where a rule's are no distribution."""
-        joint = np.ones([1] * len(self.shape))
+        each = []
         for axis in sorted(noises):
             variable = self.variables[axis]
-            like = arguments[variable.name]
             if rule := self.chance_rules.get(axis):
-                joint = joint * normalised(
-                    np.asarray(rule(arguments), float) + np.zeros(like.shape), axis
-                )
+                each.append(_chances_from(rule, arguments, variable.name, axis))
             else:
-                joint = joint * np.reshape(variable.chances, like.shape)  # type: ignore[arg-type]
-        return joint
+                each.append(np.reshape(variable.chances, arguments[variable.name].shape))  # type: ignore[arg-type]
+        return reduce(np.multiply, each) if each else np.ones([1] * len(self.shape))
 
     def holds_whole_states(self, axes: Axes) -> bool:
         """Whether no slice of this table parts a state's actions."""
@@ -204,3 +202,11 @@ class Box:
 
         self.each_slice(axes, fill)
         return table
+
+
+def _chances_from(rule: Rule, arguments: Arguments, noise: str, axis: int) -> Floats:
+    """NumPy is slow along a short last axis, as a noise's is, so the rule gets the longest last."""
+    order = np.argsort(np.broadcast_shapes(*(a.shape for a in arguments.values())), kind="stable")
+    turned, back = {name: a.transpose(order) for name, a in arguments.items()}, np.argsort(order)
+    found = np.broadcast_arrays(np.asarray(rule(turned), float), turned[noise])[0]
+    return normalised(found, back[axis]).transpose(back)

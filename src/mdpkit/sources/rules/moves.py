@@ -8,7 +8,8 @@ import numpy as np
 
 from mdpkit.model import packing
 from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, pointers
-from mdpkit.model.shared_rows import NOWHERE, SharedRows, Sharing, Sparse, Stage
+from mdpkit.model.shared_rows import NOWHERE, SharedRows
+from mdpkit.model.sharing import Sharing, Sparse, Stage
 from mdpkit.model.variables import positions
 from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
@@ -43,6 +44,9 @@ class Moves:
             v.name: box.size(range(a + 1, len(box.state))) for a, v in enumerate(box.state)
         }
         self._variables = {variable.name: variable for variable in box.state}
+        self._roundings = 2 * len(
+            box.noise
+        )  # of a transition's probability, beside its groups' own
         self.groups = [self._group(keys) for keys in self._linked()]
         for axis, variable in enumerate(box.state):
             if variable.matrix is not None:
@@ -76,14 +80,16 @@ class Moves:
         self._allowed.add_indices(
             [p for p, size in zip(parts, sizes, strict=True) if size > 1], columns
         )
-        picks, roundings = Sparse.sure(columns), 2 * len(self._box.noise) + 6 * len(groups)
+        picks, roundings = Sparse.sure(columns), self._roundings + 6 * len(groups)
         # A group with about a row for each pair shares nothing, so each pair takes its own.
         while stages and stages[-1].size > min(most, 2**31 - 1):
             picks = stages.pop().expand(picks, "This model's transitions share little, so it")
         staged = (groups[i].axes for i in noisy[: len(stages)])
         self.shared_by_step = self._box.timed and any(0 in axes for axes in staged)
         if len(picks.row_ptr):
-            picks = Sparse(frozen(picks[0]), frozen(picks[1].astype(np.int32)), frozen(picks[2]))
+            picks = Sparse(
+                frozen(picks[0]), frozen(picks[1].astype(np.int32, copy=False)), frozen(picks[2])
+            )
         outcomes = reduce(lambda a, b: np.add.outer(a, b).ravel(), (g.outcomes for g in groups))
         numbers = np.arange(self._n_cells + 1, dtype=np.int32)
         if (kept := self._allowed.states.cells) is not None:
@@ -115,12 +121,43 @@ class Moves:
             )
             outcomes, table = _distinct(table)
             return Group(keys, axes, table, outcomes, None)
+        many = box.size(axes - noises) > tuning.RULE_SLICE
+        if keys == ["done"] and many and (group := self._endings(axes, noises, what)):
+            return group
         sizes = (len(self._variables[key].values) if key != "done" else 2 for key in keys)
         width = min(box.size(noises) * 2**grids, math.prod(sizes) + 2)
         require_memory(box.size(axes - noises) * (24 + 24 * min(width, 32)), what)
         return _shared(
             keys, axes - noises, box.each_slice(axes, lambda p: self._rows(keys, noises, p))
         )
+
+    def _endings(self, axes: Axes, noises: Axes, what: str) -> Group | None:
+        """The chances of going on and of `done`, which cost no more than the number of a row.
+
+        None if some are unsound, or either never happens.
+        """
+        box, count = self._box, self._box.size(axes - noises)
+        require_memory(64 * count, what)
+        table = np.empty((count, 2))
+
+        def fill(part: Slice) -> list[float]:
+            done, chances = (
+                self._outputs(part.arguments)["done"],
+                box.chances(noises, part.arguments),
+            )
+            sums = [(chances * (done == side)).sum(tuple(box.noise_axes)) for side in (False, True)]
+            own = table[part.cells.start : part.cells.stop].reshape(
+                *part.shape[: len(box.known)], 2
+            )
+            own[..., 0], own[..., 1] = sums
+            return [each.max() for each in sums]
+
+        if not (np.max(box.each_slice(axes, fill), axis=0) > 0).all():
+            return None
+        self._roundings += box.size(noises)
+        sides = np.tile(np.arange(2, dtype=np.int32), count)
+        rows = Sparse(frozen(np.arange(0, 2 * count + 1, 2)), frozen(sides), frozen(table.ravel()))
+        return Group(["done"], axes - noises, np.arange(count, dtype=np.int32), np.arange(2), rows)
 
     def _is_grid(self, key: str) -> bool:
         return key != "done" and self._variables[key].continuous
@@ -191,8 +228,6 @@ def _shared(keys: list[str], axes: Axes, parts: list[Sparse]) -> Group:
     chances, count = np.concatenate([part.probabilities for part in parts]), len(row_ptr) - 1
     parts.clear()
     rows = Sparse(frozen(row_ptr), frozen(columns), frozen(chances))
-    if keys == ["done"] and count > tuning.RULE_SLICE:  # two numbers are as cheap as an index
-        return Group(keys, axes, np.arange(count, dtype=np.int32), outcomes, rows)
     twins, slots = np.empty(count, np.int32), np.full(2 << count.bit_length(), -1, np.int32)
     _find_twins(row_ptr, columns, chances.view(np.uint64), slots, twins)
     firsts, table = _distinct(twins)

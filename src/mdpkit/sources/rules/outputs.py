@@ -67,8 +67,8 @@ class Outputs:
             [v.name for v in self._box.variables],
         )
         absent = [name for name in ours if name not in found]
-        for key in found:
-            if key in names and key not in self._moved:
+        for key in (key for key in found if key not in ours):
+            if key in names:
                 raise ModelError(
                     f"The rule returns {key!r}, which it cannot set: that is the step, an action, "
                     "a noise or a markov variable. For a named reward, choose another name."
@@ -76,7 +76,7 @@ class Outputs:
             folded = {name.casefold(): name for name in absent}
             folded |= dict.fromkeys(_LIKE_DONE if "done" in absent else (), "done")
             near = difflib.get_close_matches(str(key).casefold().strip(), folded, 1, 0.86)
-            if key not in ours and (near or not isinstance(key, str)):
+            if near or not isinstance(key, str):
                 meant = f"Did you mean {folded[near[0]]!r}? " if near else ""
                 raise ModelError(f"The rule returns {key!r}. {meant}Else give it a distinct name.")
         if missing := [name for name in self._moved if name not in found]:

@@ -75,9 +75,11 @@ def _compare_cells(box: Box, rule: Rule, parts: Parts) -> None:
 
 @np.errstate(all="ignore")
 def _alike(first: Any, second: Any) -> bool:
+    if np.array_equal(first, second):
+        return True
     if {first.dtype.kind, second.dtype.kind} <= {*"biuf"}:
         return bool(np.isclose(1.0 * first, 1.0 * second, 1e-9, 1e-12, equal_nan=True).all())
-    return bool((first == second).all())
+    return False
 
 
 def _part(rule: Rule, key: Any) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
-from mdpkit.model.shared_rows import NOWHERE, SharedRows, Sharing, Sparse, Stage
+from mdpkit.model.shared_rows import NOWHERE, SharedRows
+from mdpkit.model.sharing import Sharing, Sparse, Stage
 from mdpkit.model.survey import LEAST_PROBABILITY, Survey
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime.memory import require_memory
