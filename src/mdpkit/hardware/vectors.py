@@ -93,7 +93,7 @@ def _products(first: int, last: int, lines: Floats, vector: Floats) -> Floats:
     sums, whole = np.zeros((len(lines), WIDE)), last - (last - first) % WIDE
     for start in range(first, whole, _RUN):
         for line in range(len(lines)):
-            own, total = lines[line], load(sums[line], 0, wide())
+            own, total = lines[line], load(sums[line], 0, wide(sums))
             for at in range(start, min(start + _RUN, whole), WIDE):
                 total = total + load(own, at, total) * load(vector, at, total)
             store(sums[line], 0, total)

@@ -73,7 +73,11 @@ def centred(operator: Operator, values: Floats) -> Floats:
     """Small values round less, so drop their mean wherever it does not matter."""
     if not shift_free(operator):
         return values
-    return values - float(operator.vectors.total(values.sum())) / operator.n_states
+    vectors = operator.vectors
+    stride = 1 if vectors.distributed else operator.n_states // tuning.SAMPLE | 1
+    sample = values[::stride]
+    mean = float(vectors.total(sample.sum())) / -(-operator.n_states // stride)
+    return values if stride > 1 and abs(mean) < 1e-14 * vectors.magnitude(sample) else values - mean
 
 
 def estimate(backup: Backup) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mdpkit.errors import ModelError
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 AnyArray = TypeVar("AnyArray", bound=NDArray[Any])

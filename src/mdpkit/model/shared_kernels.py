@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats, Ints, Singles
 from mdpkit.runtime.compiler import helper, kernel, prefetch, unsigned
 from mdpkit.runtime.lanes import NARROW, WIDE, gather, load, narrow, scatter, store, wide
 from mdpkit.runtime.teams import Team, held_part, next_part, share
 
 TILE = 128  # numbers along a stage's inner axis, so that the sources of its rows stay in a cache
+_AHEAD = 16  # states, for which what they pick is fetched early
 BLOCK = 32  # rows that share one ceiling
 
 Rows = tuple[Ints, Ints, Floats]  # row_ptr, columns, probabilities
@@ -21,7 +22,7 @@ Shape = tuple[int, int, int, int, int, int]
 @helper
 def _dot(row: int, rows: Rows, values: Floats, start: int, stride: int) -> float:
     row_ptr, columns, probabilities = rows
-    total = 0.0
+    total = np.float64(0)
     for entry in range(row_ptr[unsigned(row)], row_ptr[unsigned(row + 1)]):
         at = start + columns[unsigned(entry)] * stride
         total += probabilities[unsigned(entry)] * values[unsigned(at)]
@@ -70,9 +71,11 @@ def _along_outer(
     for i in range(inner):
         for column in range(n_columns):
             at = before + (outer * n_columns + column) * inner + i
-            store(space, spare + column * NARROW, gather(space, at, n_columns * inner, narrow()))
+            store(
+                space, spare + column * NARROW, gather(space, at, n_columns * inner, narrow(space))
+            )
         for row in range(units[0], units[1]):
-            means = _dots(narrow(), first_row + row, rows, space, spare, NARROW)
+            means = _dots(narrow(space), first_row + row, rows, space, spare, NARROW)
             scatter(space, after + (outer * n_rows + row) * inner + i, n_rows * inner, means)
 
 
@@ -91,9 +94,9 @@ def _stage(team: Team, line: Ints, rows: Rows, space: Floats) -> None:
         return
     for outer in range(first, last):
         if inner >= WIDE:
-            _along_inner(wide(), WIDE, outer, units, shape, rows, space)
+            _along_inner(wide(space), WIDE, outer, units, shape, rows, space)
         elif inner >= NARROW:
-            _along_inner(narrow(), NARROW, outer, units, shape, rows, space)
+            _along_inner(narrow(space), NARROW, outer, units, shape, rows, space)
         else:
             for row in range(units[0], units[1]):
                 for i in range(inner):
@@ -231,6 +234,10 @@ def choose(
                 prefetch(ahead[0][1], row)
             best, choice = _best_in_blocks(state, start, stop, kept, current, ahead, blocks)
         else:
+            soon = min(start + 8 * _AHEAD, len(ahead[1]) - 1)
+            if len(ahead[0][0]) == 0 and soon >= 0:
+                prefetch(ahead[3], ahead[0][1][unsigned(soon)])
+                prefetch(ahead[3], ahead[0][1][unsigned(max(soon - 5, 0))])
             best, choice = _best(start, stop, kept, current, ahead)
         policy[at] = current if best - kept <= margin * abs(best) else choice
         improved[at], change = best, best - values[at]
@@ -280,19 +287,19 @@ def hold(
     first: int,
     last: int,
     picks: Rows,
-    rewards: Floats,
-    policy: Ints,
+    backup: tuple[Floats, Floats, Ints],
+    scale: tuple[float, float],
     held: Ints,
     columns: Ints,
-    paid: Floats,
+    paid: Singles,
 ) -> None:
-    """Copy the reward, and any sure column, of each row that differs from the `held` one."""
+    """Copy each row that differs from the `held` one, or its sure column, and each change."""
+    (values, improved, policy), (offset, unit) = backup, scale
     for state in range(first, last):
         at = unsigned(state)
-        row = policy[at]
+        row, paid[at] = policy[at], (improved[at] - values[at] - offset) / unit
         if row != held[at] and row >= 0:
-            held[at], paid[at] = row, rewards[unsigned(row)]
-            columns[at] = row if len(picks[0]) else picks[1][unsigned(row)]
+            held[at], columns[at] = row, row if len(picks[0]) else picks[1][unsigned(row)]
 
 
 @kernel
@@ -302,21 +309,38 @@ def sweep(
     ahead: Lookahead,
     columns: Ints,
     count: int,
-    values: Floats,
+    ends: tuple[Floats, Floats, Floats],
+    scale: tuple[float, float, float],
+    correction: Singles,
     changes: Floats,
 ) -> None:
-    """In place, over what `hold` has copied. `changes` gets each part's last least and greatest."""
-    (picks, paid, discount, post), n = ahead, len(values)
-    for _ in range(count):
-        _propagate(team, plan, values)
+    """Over what `hold` has copied. Values are a base, plus an offset, plus `unit` x `correction`.
+
+    `changes` gets the least and the greatest of each part's last sweep.
+    """
+    (picks, paid, discount, post), n = ahead, len(correction)
+    (base, values, swept), (offset, last_offset, unit) = ends, scale
+    while next_part(team):
+        for state in range(*share(team, n)):
+            at = unsigned(state)
+            correction[at] = (values[at] - base[at] - offset) / unit
+    for left in range(count, 0, -1):
+        _propagate(team, plan, correction)
         while next_part(team):
             low, high = np.inf, -np.inf
             for state in range(*share(team, n)):
-                at, new = unsigned(state), 0.0
+                at, mean = unsigned(state), np.float64(0)
+                prefetch(post, columns[unsigned(min(state + 2 * _AHEAD, n - 1))])
                 if columns[at] >= 0:
                     sure = len(picks[0]) == 0
-                    mean = post[unsigned(columns[at])] if sure else _mean(columns[at], picks, post)
-                    new = paid[at] + discount * mean
-                values[at], change = new, new - values[at]
-                low, high = min(low, change), max(high, change)
+                    mean = (
+                        np.float64(post[unsigned(columns[at])])
+                        if sure
+                        else _dot(columns[at], picks, post, 0, 1)
+                    )
+                new = paid[at] + discount * mean
+                if left == 1:
+                    swept[at] = base[at] + (last_offset + unit * new) if columns[at] >= 0 else 0.0
+                    low, high = min(low, new - correction[at]), max(high, new - correction[at])
+                correction[at] = new
             changes[0, held_part(team)], changes[1, held_part(team)] = low, high

@@ -123,7 +123,14 @@ class Sharing(_Sharing):
 class Space:
     """Room for every box. Each use overwrites `post`, which is the last."""
 
-    def __init__(self, sharing: Sharing, threads: int | None = None, more_work: int = 0) -> None:
+    def __init__(
+        self,
+        sharing: Sharing,
+        threads: int | None = None,
+        more_work: int = 0,
+        within: "Space | None" = None,
+    ) -> None:
+        """`within` another, which it overwrites, it holds single precision."""
         self.parts = team_size(sharing.work + more_work, threads)
         stages = sharing.stages
         sizes = [len(sharing.cells), *(stage.size for stage in stages)]
@@ -131,8 +138,12 @@ class Space:
         # Boxes take turns in two places. After those, each thread transposes its lines.
         starts = 0, -(-max(sizes[::2]) // NARROW) * NARROW
         spare = starts[1] + -(-max(sizes[1::2], default=0) // NARROW) * NARROW
-        room = np.empty(spare + (self.parts * lines + 1) * NARROW)
-        room = room[-room.ctypes.data // 8 % NARROW :]  # so that lanes straddle no cache lines
+        size, dtype = spare + (self.parts * lines + 2) * NARROW, np.float32 if within else float
+        roomy = within is not None and 2 * len(within._plan[-1]) >= size
+        room: Any = within._plan[-1].view(dtype) if within and roomy else np.empty(size, dtype)
+        room = room[
+            -room.ctypes.data % 64 // room.itemsize :
+        ]  # so that lanes straddle no cache lines
         self.post: Floats = frozen(room[starts[len(stages) % 2] :][: sizes[-1]])
         first_rows = accumulate((stage.rows.n_rows for stage in stages), initial=0)
         layout = [
@@ -140,7 +151,9 @@ class Space:
             for i, (s, row) in enumerate(zip(stages, first_rows, strict=False))
         ]
         cells = frozen(sharing.cells.astype(np.int32, copy=False).view())
-        self._plan = cells, np.array(layout, np.int64).reshape(-1, 8), sharing.joined, room
+        *structure, probabilities = sharing.joined
+        rows = *structure, frozen(probabilities.astype(dtype, copy=False))
+        self._plan = cells, np.array(layout, np.int64).reshape(-1, 8), rows, room
 
     def run(self, work: kernel[None], *arguments: Any) -> None:
         """A kernel that propagates values, as a team."""

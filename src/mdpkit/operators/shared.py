@@ -25,6 +25,7 @@ class SharedOperator(Affine):
         rows = equation.rows
         assert isinstance(rows, SharedRows)
         self._rows, self._picks = rows, rows.picks.arrays
+        self._latest: tuple[Floats, Image] | None = None
         super().__init__(equation, vectors, threads)
         # As for sparse rows, but each stage rounds, and has sums of its own.
         storing = rows.sharing.error + rows.pick_error
@@ -54,7 +55,9 @@ class SharedOperator(Affine):
         found = held, frozen(values.view()), improved, policy
         parts = over(self.ranges, shared_kernels.choose, self.pairs.state_ptr, *given, *found)
         lows, highs, sizes = zip(*parts, strict=True)
-        return Image(improved, policy, min(lows), max(highs), max(sizes))
+        image = Image(improved, policy, min(lows), max(highs), max(sizes))
+        self._latest = values, image
+        return image
 
     def backups(self, values: Floats, held: Ints, margin: float, count: int) -> Images | None:
         if self._eliminates and len(values) == self.n_states:
@@ -83,7 +86,11 @@ class SharedOperator(Affine):
         return np.cumsum([n_blocks, n_blocks, n_post // shared_kernels.BLOCK + 2, n_post + 1])
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
-        self._sweeps.hold(policy)
+        if self._latest is None or self._latest[1].policy is not policy:
+            paid = np.where(policy >= 0, self.rewards[policy], 0.0)
+            rows = policy.astype(np.int32, copy=False)
+            self._latest = self.zeros(), Image(paid, rows, *self.vectors.extremes(paid), 0.0)
+        self._sweeps.hold(*self._latest)
         return self._sweeps
 
     def expectation(self, values: Floats) -> Floats:
@@ -103,34 +110,51 @@ class SharedOperator(Affine):
         return self.row_error
 
     def drop_cache(self) -> None:
+        self._latest = None
         for cached in "space", "_sweeps":
             self.__dict__.pop(cached, None)
 
     @cached_property
     def space(self) -> Space:
-        return Space(self._rows.sharing, self.threads, self.sweep_work - self._rows.sharing.work)
+        return Space(self._rows.sharing, self.threads)
 
     @cached_property
     def _sweeps(self) -> "_Sweeps":
-        return _Sweeps(self, self._picks)
+        picking = self.sweep_work - self._rows.sharing.work
+        return _Sweeps(
+            self, self._picks, Space(self._rows.sharing, self.threads, picking, self.space)
+        )
 
 
 class _Sweeps:
-    """A copy of the policy's picks, which would otherwise lie far apart."""
+    """They find a correction to the values of a backup, for which single precision is enough."""
 
-    def __init__(self, operator: SharedOperator, picks: shared_kernels.Rows) -> None:
-        n, self._space, self._model = operator.n_states, operator.space, (picks, operator.rewards)
+    def __init__(self, operator: Affine, picks: shared_kernels.Rows, space: Space) -> None:
+        n, self._picks, self._space = operator.n_states, picks, space
+        self._discount, self._stochastic = operator.discount, operator.stochastic
         self._held, self._columns = np.full((2, n), -1, np.int32)
-        self._paid = np.empty(n)
-        self._ahead = picks, frozen(self._paid.view()), operator.discount, self._space.post
+        self._paid, self._correction = np.empty((2, n), np.float32)
         self._ranges = equal_ranges(n, useful_threads(n, operator.threads))
 
-    def hold(self, policy: Ints) -> None:
-        rows = frozen(policy.astype(np.int32, copy=False).view())
-        copies = self._held, self._columns, self._paid
-        over(self._ranges, shared_kernels.hold, *self._model, rows, *copies)
+    def hold(self, values: Floats, image: Image) -> None:
+        """What all the changes have in common is kept apart, lest it drown the rest."""
+        self._base, self._gain = (
+            frozen(values.view()),
+            self._stochastic * (image.low + image.high) / 2,
+        )
+        self._unit = max(image.high - self._gain, self._gain - image.low, 1e-300)
+        backup = self._base, frozen(image.improved.view()), frozen(image.policy.view())
+        given = self._picks, backup, (self._gain, self._unit)
+        over(self._ranges, shared_kernels.hold, *given, self._held, self._columns, self._paid)
 
     def sweep(self, values: Floats, count: int) -> tuple[Floats, float, float]:
-        swept, changes = values.copy(), np.empty((2, self._space.parts))
-        self._space.run(shared_kernels.sweep, self._ahead, self._columns, count, swept, changes)
+        first = before = last = float(values[0] - self._base[0]) * self._stochastic
+        for _ in range(count):
+            before, last = last, self._gain + self._discount * last
+        swept, changes = np.empty(len(values)), np.empty((2, self._space.parts))
+        ahead = self._picks, self._paid, self._discount, self._space.post
+        ends, scale = (self._base, frozen(values.view()), swept), (first, last, self._unit)
+        given = ahead, self._columns, count, ends, scale, self._correction
+        self._space.run(shared_kernels.sweep, *given, changes)
+        changes = last - before + self._unit * changes
         return swept, float(changes[0].min()), float(changes[1].max())

@@ -17,13 +17,15 @@ _ARRAY, _INDEX = types.Array, types.Integer
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, width: int) -> None:
-        super().__init__(f"Lanes({width})")
-        self.width = width
+    def __init__(self, width: int, dtype: Any) -> None:
+        super().__init__(f"Lanes({width}, {dtype})")
+        self.width, self.dtype = width, dtype
 
 
 def _vector(kind: Lanes) -> Any:
-    return ir.VectorType(ir.DoubleType(), kind.width)
+    return ir.VectorType(
+        ir.DoubleType() if kind.dtype == types.float64 else ir.FloatType(), kind.width
+    )
 
 
 extending.register_model(Lanes)(
@@ -100,20 +102,20 @@ def _give_way(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     return context.get_dummy_value()
 
 
-@_define(lanes.narrow, lambda: Lanes(lanes.NARROW))
-@_define(lanes.wide, lambda: Lanes(lanes.WIDE))
+@_define(lanes.narrow, lambda array: Lanes(lanes.NARROW, array.dtype), _ARRAY)
+@_define(lanes.wide, lambda array: Lanes(lanes.WIDE, array.dtype), _ARRAY)
 def _zeros(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     return _vector(signature.return_type)(None)
 
 
 @_define(lanes.load, lambda array, start, like: like, _ARRAY, _INDEX, Lanes)
 def _load(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    return builder.load(_whole(context, builder, signature, given), align=8)
+    return builder.load(_whole(context, builder, signature, given), align=4)
 
 
 @_define(lanes.store, lambda array, start, lanes: types.none, _ARRAY, _INDEX, Lanes)
 def _store(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    builder.store(given[-1], _whole(context, builder, signature, given), align=8)
+    builder.store(given[-1], _whole(context, builder, signature, given), align=4)
     return context.get_dummy_value()
 
 
@@ -148,7 +150,7 @@ def _multiply(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     return builder.fmul(*given)
 
 
-@extending.lower_builtin(operator.mul, Lanes, types.float64)  # type: ignore[untyped-decorator]
+@extending.lower_builtin(operator.mul, Lanes, types.Float)  # type: ignore[untyped-decorator]
 def _scale(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     kind = signature.return_type
     return builder.fmul(given[0], _joined(builder, kind, [given[1]] * kind.width))

@@ -11,13 +11,13 @@ import numpy as np
 NARROW, WIDE = 8, 32
 
 
-def narrow() -> Any:
-    """Zeros, which give their width to whatever is loaded `like` them."""
-    return np.zeros(NARROW)
+def narrow(array: Any) -> Any:
+    """Zeros of the array's type, which give their width to whatever is loaded `like` them."""
+    return np.zeros(NARROW, array.dtype)
 
 
-def wide() -> Any:
-    return np.zeros(WIDE)
+def wide(array: Any) -> Any:
+    return np.zeros(WIDE, array.dtype)
 
 
 def load(array: Any, start: Any, like: Any) -> Any:

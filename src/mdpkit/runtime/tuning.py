@@ -21,6 +21,7 @@ WIDEST_POLICY_TABLE = 100  # longer rows stream well from where they are [dense]
 FIRST_REDUCTION = 0.03  # of the residual, by sweeps, while the policy still changes [savings]
 SWEEPS_PER_POLICY = 10, 60  # the least and the most, unless sweeps are cheap beside a backup
 MOST_CHEAP_SWEEPS = 400  # [inventory]
+SAMPLE = 2048  # states, from which a mean is estimated
 ANDERSON_DEPTH = 3  # [garnet]
 
 # The automatic choice
@@ -92,7 +93,7 @@ POST_DECISION_STATES = 4  # for each pair; beyond that, a group's rows are not w
 VECTOR_SPEED = 8  # how many of a stage's products take as long as one sparse entry
 WRITTEN_WORK = 20_000  # a model with fewer pairs and cells is written out, if that stays small
 WRITTEN_ENTRIES = 300_000
-SWEEPS_PER_SAVING = 7  # for each policy, times the share of a backup that a sweep saves [fleet]
+SWEEPS_PER_SAVING = 9  # for each policy, times the share of a backup that a sweep saves [fleet]
 FEW_SWEEPS_TRIAL = 30, 400  # in backups: before that method is judged, and the most it may need
 VALUES_AT_ONCE = 2**16  # of the steps of a horizon that one call takes, so that they fit a cache
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for

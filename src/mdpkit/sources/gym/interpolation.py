@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.arrays import Floats, Ints, pointers
 from mdpkit.model.metadata import Axis
-from mdpkit.runtime.compiler import helper, kernel
+from mdpkit.sources import grid_cells
 
 
 class Grid:
@@ -19,8 +19,12 @@ class Grid:
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = tuple(axes)
         self.n_points = math.prod(len(axis.points) for axis in axes)
-        self.layout = np.array(
-            [(p[0], (p[-1] - p[0]) / (len(p) - 1), len(p), periodic) for _, p, periodic in axes]
+        lines = [(*p, 2 * p[-1] - p[-2]) if periodic else p for _, p, periodic in axes]
+        wraps = np.array([axis.periodic for axis in axes], bool)
+        self.layout = (
+            np.concatenate(lines, dtype=float),
+            pointers(np.array([*map(len, lines)])),
+            wraps,
         )
 
     def points(self) -> Floats:
@@ -32,7 +36,7 @@ class Grid:
         """For each row of `states`, its cell's corners, and weights whose mean is the state."""
         shape = len(states), 2 ** len(self.axes)
         corners, weights = np.empty(shape, np.int32), np.empty(shape)
-        _spread(self.layout, states, corners, weights)
+        grid_cells.spread(self.layout, states, corners, weights)
         return corners, weights
 
 
@@ -56,7 +60,7 @@ class GridController:
             mdp, sign = solution.mdp, 1.0
             merits = np.zeros((mdp.n_states, mdp.n_actions))
             merits[mdp.rows.row_states, mdp.row_actions] = solution.weights
-        n_axes = len(layout)
+        n_axes = len(self.grid.axes)
         state, corners, weights = (
             np.empty(n_axes),
             np.empty(2**n_axes, np.int32),
@@ -71,7 +75,7 @@ class GridController:
                 )
             except (IndexError, TypeError, ValueError):
                 state[0] = np.nan
-            action = _best_action(layout, state, merits, sign, corners, weights)
+            action = grid_cells.best_action(layout, state, merits, sign, corners, weights)
             if action < 0:
                 names = ", ".join(axis.name for axis in self.grid.axes)
                 raise ModelError(
@@ -81,46 +85,3 @@ class GridController:
             return env_actions[action]
 
         return choose
-
-
-@helper
-def _fill_cell(layout: Floats, state: Floats, corners: Ints, weights: Floats) -> None:
-    """Find the corners of the state's cell and their weights; each axis doubles their number."""
-    corners[0], weights[0] = 0, 1.0
-    for axis in range(len(layout)):
-        count, periodic = int(layout[axis, 2]), layout[axis, 3] != 0
-        place = (state[axis] - layout[axis, 0]) / layout[axis, 1]
-        place = place % count if periodic else min(max(place, 0.0), count - 1.0)
-        below = min(int(place), count - 1 if periodic else count - 2)
-        above, share = below + 1 if below + 1 < count else 0, place - below
-        for corner in range((1 << axis) - 1, -1, -1):
-            base, weight = corners[corner] * count, weights[corner]
-            corners[2 * corner], weights[2 * corner] = base + below, weight * (1 - share)
-            corners[2 * corner + 1], weights[2 * corner + 1] = base + above, weight * share
-
-
-@kernel
-def _spread(layout: Floats, states: Floats, corners: Ints, weights: Floats) -> None:
-    for row in range(len(states)):
-        _fill_cell(layout, states[row], corners[row], weights[row])
-
-
-@kernel
-def _best_action(
-    layout: Floats, state: Floats, merits: Floats, sign: float, corners: Ints, weights: Floats
-) -> int:
-    """The first action of greatest interpolated merit; -1 if `state` is not finite."""
-    for coordinate in state:
-        if not np.isfinite(coordinate):
-            return -1
-    _fill_cell(layout, state, corners, weights)
-    best, greatest = 0, -np.inf
-    for action in range(merits.shape[1]):
-        total = 0.0
-        for corner in range(len(corners)):
-            merit = sign * merits[corners[corner], action]
-            # Infinite values stay in order, and an action that a corner lacks (nan) is the worst.
-            total += weights[corner] * (min(merit, 1e300) if merit > -1e300 else -1e300)
-        if total > greatest:
-            best, greatest = action, total
-    return best

@@ -14,6 +14,7 @@ from mdpkit.model.defaults import rounding_allowance
 from mdpkit.model.names import NameIndex
 from mdpkit.model.survey import LEAST_PROBABILITY
 from mdpkit.model.variables import Values, positions
+from mdpkit.sources.grid_cells import neighbours
 
 RESERVED = (
     *("t", "step", "episode", "value", "reward", "cost", "done"),
@@ -32,11 +33,7 @@ class Variable:
     chances: Floats | Callable[..., Any] | None = None  # of a noise
 
     def neighbours(self, given: Any) -> tuple[Ints, Floats]:
-        """The point at or below each of `given`, or -1 for NaN, and the share of the next point."""
-        points, given = self.values, np.asarray(given, float)
-        below = (np.searchsorted(points, given, "right") - 1).clip(0, len(points) - 2)
-        share = ((given - points[below]) / (points[below + 1] - points[below])).clip(0, 1)
-        return np.where(np.isnan(given), -1, below), np.nan_to_num(share)
+        return neighbours(self.values, np.asarray(given, float))
 
 
 def markov(values: Any, matrix: Any) -> Variable:

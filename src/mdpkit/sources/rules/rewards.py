@@ -12,6 +12,7 @@ from mdpkit.sources.rules.outputs import Outputs, Term
 from mdpkit.sources.rules.pair_tables import AllowedPairs
 
 _NONE = np.empty(0)
+_ALIKE = 256  # errors within this factor of each other are stored as one, the largest
 
 
 def expected_rewards(
@@ -19,10 +20,9 @@ def expected_rewards(
 ) -> tuple[Floats, Averaging]:
     terms, n_rows = outputs.terms(name), allowed.pairs.n_rows
     require_memory(24 * n_rows, f"The reward {name!r} of {n_rows:,} pairs")
-    exact = len(terms) == 1 and not outputs.axes(terms[0]) & box.noise_axes
-    paid, errors, sizes = (np.zeros(n_rows * kept) for kept in (1, not exact, len(terms) > 1))
+    paid, errors, sizes = (np.zeros(n_rows * kept) for kept in (1, *[len(terms) > 1] * 2))
     for term in terms:
-        _add_term(term, outputs, box, allowed, (paid, errors, sizes))
+        errors = _add_term(term, outputs, box, allowed, (paid, errors, sizes))
     if len(sizes):  # a fair bet is worth exactly 0, in however many terms
         sizes *= FAIR
         fair = (np.abs(paid) <= sizes) & (sizes < np.inf)
@@ -32,7 +32,8 @@ def expected_rewards(
 
 def _add_term(
     term: Term, outputs: Outputs, box: Box, allowed: AllowedPairs, sums: tuple[Floats, ...]
-) -> None:
+) -> Floats:
+    """Return the errors, which are empty at first if this is the only term."""
     axes = outputs.axes(term)
     noises, own = axes & box.noise_axes, axes - box.noise_axes
     offsets, per_state = allowed.offsets(own), box.size(a for a in own if a >= len(box.state))
@@ -61,8 +62,12 @@ def _add_term(
             allowed.add_rewards(offsets, (by_cell.ravel(), _NONE), sums, part.cells)
 
     box.each_slice(axes, fill)
+    paid, errors, sizes = sums
+    alike = bool(noises) and not len(errors) and table[1].max() <= _ALIKE * table[1].min() < np.inf
+    errors = np.zeros(len(paid)) if noises and not (len(errors) or alike) else errors
     if size:
-        allowed.add_rewards(offsets, (frozen(table[0]), table[1]), sums)
+        allowed.add_rewards(offsets, (frozen(table[0]), table[1]), (paid, errors, sizes))
+    return np.broadcast_to(table[1].max(), len(paid)) if alike else errors
 
 
 @kernel

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 from contextlib import suppress
@@ -52,6 +53,8 @@ def test_a_model_from_rules_keeps_its_values_and_their_bound(path, never_written
     loaded = mk.load(path)
     assert (list(loaded.states.variables), loaded.horizon) == (["stock", "mood"], mdp.horizon)
     assert list(loaded.states) == [(s, mood) for s in range(7) for mood in ("calm", "keen")]
+    if timed:  # as in a file, each step by itself: steps that are taken together share one bound
+        mdp = dataclasses.replace(mdp, periods=[*mdp.periods])
     for reward in None, "sold":
         before, after = (mk.solve(each, reward=reward) for each in (mdp, loaded))
         assert (after.values.tolist(), after.error_bound) == (

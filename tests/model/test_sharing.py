@@ -1,0 +1,91 @@
+"""The kernels of shared rows, against dense NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import mdpkit as mk
+from mdpkit.hardware.vectors import HOST
+from mdpkit.model import shared_kernels
+from mdpkit.model.equation import Equation
+from mdpkit.model.sharing import Sharing, Space, Sparse, Stage
+from mdpkit.operators.shared import SharedOperator
+from mdpkit.proof.backup import Backup
+from mdpkit.runtime import compiler, tuning
+
+SIZES = st.sampled_from([1, 2, 7, 8, 9, 31, 33, 140, 300])
+
+
+@pytest.fixture(autouse=True)
+def compiled_teams(monkeypatch):
+    compiler.compile_from_now_on()
+    monkeypatch.setattr(tuning, "ENTRIES_PER_THREAD", 4)
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+
+
+@settings(max_examples=40)
+@given(shape=st.tuples(SIZES, st.integers(1, 9), SIZES), threads=st.integers(1, 5))
+def test_stages_take_the_means_along_each_axis(shape, threads):
+    rng, stages = np.random.default_rng(shape), []
+    values = expected = rng.normal(size=shape)
+    for axis in rng.permutation(3):
+        size = expected.shape[axis]
+        matrix = rng.random((size + axis, size)) * (rng.random((size + axis, size)) < 4 / size)
+        rows = sparse.csr_array(matrix)
+        outer, inner = (
+            int(np.prod(part)) for part in (expected.shape[:axis], expected.shape[axis + 1 :])
+        )
+        stages.append(
+            Stage(Sparse(rows.indptr.astype(int), rows.indices, rows.data), size, outer, inner)
+        )
+        expected = np.moveaxis(np.tensordot(matrix, expected, (1, axis)), 0, axis)
+    space = Space(Sharing(np.arange(values.size), tuple(stages)), threads)
+    found = space.propagate(values.ravel()).copy()
+    np.testing.assert_allclose(found, expected.ravel(), atol=1e-12)
+    if found.size < 300:  # uncompiled, the indices are checked
+        board = np.zeros((space.parts, 48), np.int64)
+        shared_kernels.propagate.__wrapped__((0, space.parts, board), space._plan, values.ravel())
+        assert space.post.tolist() == found.tolist()
+
+
+def many_choices(seed, scattered):
+    """150 actions choose the next state, in order or not, and rewards have many local peaks."""
+    rng = np.random.default_rng(seed)
+    paid = rng.normal(size=(150, 150)) - np.subtract.outer(*[np.arange(150)] * 2) ** 2 / 300
+    places = rng.permutation(150) if scattered else np.arange(150)
+    mdp = mk.from_rules(
+        lambda x, a: {"x": places[a], "reward": paid[x, a]},
+        state={"x": range(150)},
+        action={"a": range(150)},
+    )
+    return SharedOperator(Equation(mdp.rows, mdp.row_rewards, 0.9), HOST, 3), paid, places, rng
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 99), scattered=st.booleans())
+def test_skipped_blocks_never_hold_the_best_row(seed, scattered):
+    operator, paid, places, rng = many_choices(seed, scattered)
+    assert operator.first_ceilings() is not None
+    backup, values = Backup.of(operator), np.zeros(150)
+    for _ in range(12):
+        values = values + 0.05 * rng.normal(size=150) + 30 * (rng.random(150) < 0.01)
+        backup = backup.then(values)
+        q = paid + 0.9 * values[places]
+        assert backup.improved.tolist() == q.max(axis=1).tolist()
+        assert (backup.policy % 150).tolist() == q.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("level", [0, 1e9])
+def test_sweeps_in_single_precision_are_right_beside_the_residual(level):
+    operator, paid, places, rng = many_choices(0, True)
+    operator = operator.with_rewards(operator.rewards + level)
+    backup = Backup.of(operator, rng.normal(size=150))
+    taken, expected = backup.policy % 150, backup.improved
+    for _ in range(5):
+        before, expected = expected, paid[range(150), taken] + level + 0.9 * expected[places[taken]]
+    swept, low, high = operator.policy_operator(backup.policy).sweep(backup.improved, 5)
+    np.testing.assert_allclose(swept, expected, rtol=0, atol=1e-5)
+    change = expected - before
+    np.testing.assert_allclose([low, high], [change.min(), change.max()], rtol=0, atol=1e-5)
