@@ -11,7 +11,7 @@ import mdpkit as mk
 from benchmarks import workloads
 from mdpkit.graph.components import components
 from mdpkit.graph.end_components import almost_surely_reaching, end_components
-from mdpkit.graph.ordering import mixes_fast, sweep_order
+from mdpkit.graph.ordering import depth, sweep_order
 from mdpkit.graph.reachability import Graph
 from tests import oracle
 
@@ -102,4 +102,4 @@ def test_a_ladder_of_loops_takes_few_rounds(monkeypatch):
 
 @pytest.mark.parametrize(("family", "fast"), [("garnet", True), ("lake-shuffled", False)])
 def test_only_random_graphs_spread_fast(family, fast):
-    assert mixes_fast(workloads.model_of(workloads.make(family, 0.02)).rows) == fast
+    assert (depth(workloads.model_of(workloads.make(family, 0.02)).rows) <= 7) == fast

@@ -58,6 +58,63 @@ def test_random_stages_from_any_final_values(kind, rng):
         assert_walk(induction, given, stages, [Model(o.equation, rng) for o in operators])
 
 
+def assert_run(induction, final, operator, models):
+    """Every line of steps that are taken at once holds, of the optimum and of the policy."""
+    optimum = earned = exact(final)
+    taken = induction.steps(operator, len(models))
+    assert len(taken.changes) == len(models)
+    at, last = induction.earlier(taken), induction.certificate()
+    for line, model in enumerate(models):
+        optimum, earned = model.backup(optimum), model.backup(earned, taken.policies[line])
+        assert_holds(at(line), optimum, earned)
+    assert_holds(last, optimum, earned)
+    assert induction.certificate().values.tolist() == last.values.tolist()
+    return taken
+
+
+@pytest.mark.parametrize("count", [1, 2, 9])
+def test_steps_that_are_taken_at_once(count, rng):
+    for _ in range(10):
+        bellman, final = random_operator(rng, rng.choice([0.3, 1])), scattered(rng, 4, 8)
+        assert_run(Induction(final), final, bellman, [Model(bellman.equation, rng)] * count)
+        unsure = operator([[(0, {0: 1})]], rng.choice([1, rng.random()]), rng.random())
+        assert_run(Induction(np.zeros(1)), [0], unsure, [Model(unsure.equation, side=1)] * count)
+
+
+@pytest.mark.parametrize(("final", "leak"), [([0, 1e-300], 2.0**-79), ([1, 4.0], 2.0**-55)])
+def test_relative_errors_add_up_over_steps_taken_at_once(final, leak):
+    bellman = operator([[(0, {0: 1, 1: leak})], [(0, {1: 1})]])
+    assert_run(
+        RelativeInduction(np.array(final), 1), final, bellman, [Model(bellman.equation)] * 60
+    )
+
+
+def test_runs_go_on_from_each_other_and_may_then_be_repeated():
+    bellman = operator([[(0, {1: 1}), (0, {2: 1})], [(0, {2: 1})], [(0, {2: 1})]])
+    induction = Induction(np.array([0, 0, 1.0]))
+    assert [induction.steps(bellman, 2).policies[:, 0].tolist() for _ in range(2)] == [[1, 1]] * 2
+    assert induction.certificate(5).values.tolist() == [1, 1, 1]
+    moving = Induction(np.zeros(1))
+    moving.steps(operator([[(1, {0: 1})]]), 3)
+    with refused("stopped changing"):
+        moving.certificate(5)
+
+
+def test_a_run_begins_with_the_best_reward_in_a_tie():
+    bellman = operator([[(0, {1: 1}), (1, {2: 1})], [(0, {1: 1})], [(0, {2: 1})]])
+    assert Induction(np.array([0, 1, 0.0])).steps(bellman, 2).policies[0, 0] == 1
+
+
+def test_the_equations_of_several_steps_are_taken_from_the_last():
+    steps = [[[(1, {0: 1}), (0, {0: 1})]], [[(2, {0: 1}), (5, {0: 1})]]]
+    stacked, induction = operator(steps[0] + steps[1], 0.5), Induction(np.zeros(1))
+    taken = assert_run(
+        induction, [0], stacked, [Model(operator(s, 0.5).equation) for s in steps[::-1]]
+    )
+    assert taken.improved.tolist() == [[5], [3.5]]
+    assert induction.backup is None
+
+
 def test_errors_that_add_up_in_full(rng):
     for _ in range(30):
         bellman = operator([[(0, {0: 1})]], rng.choice([1, rng.random()]), rng.random())

@@ -55,6 +55,40 @@ def test_bad_visits_get_true_bounds(discount, rng):
             assert len(corrections) == 1 or found.error.max() < 0.02 * good.max()
 
 
+@pytest.mark.parametrize("discount", [0.3, 0.999])
+def test_with_a_discount_the_imbalance_alone_bounds_the_error(discount, rng):
+    for _ in range(12):
+        given, start = random_operator(rng, discount, actions=1).equation, rng.random(4)
+        good = visits(Model(given), start).astype(float)
+        for corrections in [good], [scattered(rng, 4, 2)], [good, [-1e9] * 4, [1e9] * 4]:
+            found = balanced(given, start, *corrections).prove()
+            assert_holds(found, visits(Model(given, rng), start))
+
+
+def test_all_that_is_missed_may_gather_in_one_state(monkeypatch):
+    monkeypatch.setattr(occupancy, "visits_error", lambda *_: 0.0)
+    monkeypatch.setattr(occupancy, "up", lambda bound: bound)
+    n = 16  # adding these in turn loses all but the first
+    given, start = equation([[(0, {0: 1})]] * n, 0.5), [1.0] + [2.0**-54] * (n - 1)
+    assert at_most(2 * exact(start).sum(), balanced(given, start).prove().error)
+
+
+@pytest.mark.parametrize(
+    ("rows", "sure"),
+    [
+        ([[(0, {1: 1})], [(0, {1: 1})]], True),
+        ([[(0, {0: 1})], [(0, {1: 1})]], False),
+        ([[(0, {0: 1})], []], False),
+        ([[(0, {0: 1})], [(0, {0: 0.5, END: 0.5})]], False),
+    ],
+)
+def test_arrival_is_sure_only_with_one_place_to_end_in(rows, sure):
+    chain = equation(rows).rows
+    classes = end_components(Graph(chain))
+    found = Returns(chain, classes, classes.labels >= 0).sure_arrival()
+    assert (found.values[-1] == 1) if sure else found is None
+
+
 def test_a_rare_exit_is_not_drowned_by_its_self_loop():
     given = equation([[(0, {0: 1, END: 1e-200})]])
     balance = balanced(given, [1], [1e200])

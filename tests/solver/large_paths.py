@@ -7,6 +7,7 @@ import collections
 import random
 import sys
 
+from mdpkit.methods import krylov
 from mdpkit.methods.gauss_seidel import in_place, renumbered
 from mdpkit.operators.sparse import sweep_kernels
 from mdpkit.runtime import compiler, threads, tuning
@@ -27,9 +28,9 @@ taken = collections.Counter()
 def count(owner, name, path, when=lambda *_: True):
     original = getattr(owner, name)
 
-    def counted(*arguments):
+    def counted(*arguments, **keywords):
         taken[path] += bool(when(*arguments))
-        return original(*arguments)
+        return original(*arguments, **keywords)
 
     setattr(owner, name, counted)
 
@@ -55,12 +56,16 @@ def main(interpreted_seconds, models):
     count(threads, "in_parallel", "threads", lambda _, shares: len(shares) > 1)
     count(in_place, "in_parallel", "threads in place", lambda _, shares: len(shares) > 1)
     count(renumbered.Renumbered, "__init__", "renumbering")
+    count(krylov.Krylov, "solve", "krylov")
+    shallow = tuning.SHALLOW_DEPTH
     for seed in range(models):
+        tuning.SHALLOW_DEPTH = shallow if seed % 7 < 4 else 0
         criterion, method = CRITERIA[seed % len(CRITERIA)], METHODS[seed % 4 * (seed % 3 == 0)]
         assert_random_case_solved(seed, criterion, seed % 5 == 0, method=method, threads=3)
-    for seed in range(4):
+    for seed in range(8):
+        tuning.SHALLOW_DEPTH = 100 * (seed >= 4)
         assert_solved(ladder_case(seed), threads=3)
-    assert len(taken) == 4, taken
+    assert len(taken) == 5, taken
     assert min(taken.values()) >= 10, taken
     print("compiled" if "numba" in sys.modules else "uncompiled")
 

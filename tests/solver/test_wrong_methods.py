@@ -9,8 +9,8 @@ import pytest
 import mdpkit as mk
 from mdpkit.control.context import Context
 from mdpkit.control.settings import Settings
-from mdpkit.methods import factorisation
 from mdpkit.methods.auto import Proposer
+from mdpkit.methods.chain_solver import ChainSolver
 from mdpkit.methods.iteration import Proposal, Status
 from mdpkit.objectives.dispatch import answer
 from mdpkit.objectives.horizon import FiniteHorizon
@@ -95,9 +95,7 @@ def test_a_wrong_method_gives_an_error_or_the_right_answer(monkeypatch, criterio
 def test_a_wrong_linear_solver_gives_no_bias_and_no_occupancy(monkeypatch):
     rows = [(s, 0, (s + step) % 5, 0.5, s) for s in range(5) for step in (0, 1)]
     best = mk.solve(mk.from_table(rows), average=True)
-    monkeypatch.setattr(
-        factorisation.LinearSystem, "solver", lambda *_: lambda side, transposed=False: 0 * side + 1
-    )
+    monkeypatch.setattr(ChainSolver, "__call__", lambda _, side, *rest, **more: 0 * side + 1)
     for read in best.occupancy, lambda: best.bias, lambda: best.q:
         with pytest.raises(mk.ConvergenceError, match="could not be proved"):
             read()

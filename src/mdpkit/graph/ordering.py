@@ -44,22 +44,26 @@ def sweep_order(graph: Graph, appeal: Floats) -> Ordering:
     return order
 
 
-def mixes_fast(rows: Transitions) -> bool:
-    """Whether a few steps lead almost anywhere, as in a random graph, so that no order helps."""
+def depth(rows: Transitions) -> int:
+    """The steps in which a few thousand states are reached; at most 1 beyond a shallow graph's.
+
+    In a random graph they are so few that no order helps. In three dimensions, values have no long
+    way to travel, and factors fill in.
+    """
     n = rows.n_states
-    queue = np.empty(min(n // 2 + 1, 3000), np.int32)
-    return all(
-        _fills_soon(*rows.structure, start, np.zeros(n, bool), queue)
-        for start in (n // 3, 2 * n // 3)
-    )
+    queue, most = np.empty(min(n // 2 + 1, tuning.BALL), np.int32), tuning.SHALLOW_DEPTH
+    starts = (n * share // 1000 for share in (382, 618, 854))
+    return sorted(
+        _steps_to_fill(*rows.structure, s, most, np.zeros(n, bool), queue) for s in starts
+    )[1]
 
 
 @kernel
-def _fills_soon(
-    state_ptr: Ints, row_ptr: Ints, targets: Ints, start: int, seen: Bools, queue: Ints
-) -> bool:
+def _steps_to_fill(
+    state_ptr: Ints, row_ptr: Ints, targets: Ints, start: int, most: int, seen: Bools, queue: Ints
+) -> int:
     queue[0], seen[start], head, tail = start, True, 0, 1
-    for _ in range(7):
+    for steps in range(1, most + 1):
         for place in range(head, tail):
             head += 1
             for entry in range(
@@ -67,9 +71,9 @@ def _fills_soon(
             ):
                 if not seen[targets[entry]]:
                     if tail == len(queue):
-                        return True
+                        return steps
                     queue[tail], seen[targets[entry]], tail = targets[entry], True, tail + 1
-    return False
+    return most + 1
 
 
 @kernel

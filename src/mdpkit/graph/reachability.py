@@ -53,6 +53,12 @@ class Graph:
         goal = self.rows.terminal if goal is None else goal | self.rows.terminal
         return self.can_reach(goal, allowed, finishing=self.rows.ending > 0)
 
+    def steps_to_finish(self) -> Ints:
+        """The fewest in which the episode may end; 0 where it cannot."""
+        needed = np.ones(self.rows.n_states, np.int32)
+        self.search(self.rows.terminal, None, self.rows.ending > 0, needed)
+        return 1 - needed
+
     def is_proper(self, policy: Ints) -> bool:
         """Whether `policy` ends the episode almost surely, from every state."""
         return bool(self.can_finish(self.rows.marking(policy)).found.all())
@@ -75,7 +81,10 @@ class Graph:
     def search(
         self, goal: Bools, allowed: Bools | None, finishing: Bools | None, needed: Ints
     ) -> Attractor:
-        """Find each state once `needed` of its allowed rows may enter states already found."""
+        """Find each state once `needed` of its allowed rows may enter states already found.
+
+        `needed` then counts down from the goal's, by one for each step of the search.
+        """
         n = self.rows.n_states
         waiting = np.ones(self.rows.n_rows, bool) if allowed is None else allowed.copy()
         seeds = np.empty(0, np.int64) if finishing is None else np.flatnonzero(finishing & waiting)
@@ -139,5 +148,5 @@ def _search(
                 needed[state] -= 1
                 if needed[state] == 0:
                     found[state], policy[state], queue[tail] = True, row, state
-                    tail += 1
+                    needed[state], tail = 0 if head < 0 else needed[queue[head]] - 1, tail + 1
         head += 1

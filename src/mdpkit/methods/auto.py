@@ -3,17 +3,21 @@
 import math
 from enum import IntEnum
 
+import numpy as np
+
 from mdpkit.control.context import Context
-from mdpkit.graph.ordering import mixes_fast
+from mdpkit.graph.ordering import depth
+from mdpkit.methods.evaluation import Factors, Inexact
 from mdpkit.methods.gauss_seidel import gauss_seidel, starting_values
 from mdpkit.methods.gauss_seidel.in_place import InPlace
 from mdpkit.methods.gauss_seidel.renumbered import Renumbering
 from mdpkit.methods.iteration import Proposal, RateEstimate, Status, StoppingRule
 from mdpkit.methods.linear_program import linear_program
 from mdpkit.methods.on_device import on_device
-from mdpkit.methods.policy_iteration import Factors, factorising_cost, policy_iteration
+from mdpkit.methods.policy_iteration import factorising_cost, policy_iteration
 from mdpkit.methods.truncated_policy_iteration import truncated_policy_iteration, with_few_sweeps
 from mdpkit.methods.value_iteration import value_iteration
+from mdpkit.model.arrays import Floats
 from mdpkit.operators.protocol import Explicit, Operator, Structure
 from mdpkit.runtime import tuning
 
@@ -32,8 +36,10 @@ class Phase(IntEnum):
 
     DEVICE = 0  # synchronous sweeps on the GPU, if one was asked for
     SYNCHRONOUS = 1  # truncated policy iteration: no setting up, and every core
-    IN_PLACE = 2  # Gauss-Seidel, over a renumbered copy
-    FACTORISING = 3  # policy iteration, where the factors stay sparse
+    SHALLOW = 2  # policy iteration by the Krylov method, where values have no long way to travel
+    IN_PLACE = 3  # Gauss-Seidel, over a renumbered copy
+    KRYLOV = 4  # the Krylov method in that order, with Gauss-Seidel passes between the policies
+    FACTORISING = 5  # the same by sparse factors; where they would fill in, Gauss-Seidel to the end
 
 
 class Proposer:
@@ -41,7 +47,7 @@ class Proposer:
 
     def __init__(self, may_factorise: bool = True) -> None:
         self.phase, self._may_factorise = Phase.DEVICE, may_factorise
-        self.renumbering, self._factors = Renumbering(), Factors()
+        self.renumbering, self._factors = Renumbering(), Factors(_without_factors)
 
     def __call__(
         self, operator: Operator, start: Proposal, rule: StoppingRule, context: Context
@@ -69,45 +75,56 @@ class Proposer:
             sweeps = truncated_policy_iteration if operator.affine() else value_iteration
             return sweeps(operator, start, rule, context)
 
-        if self.phase <= Phase.SYNCHRONOUS and operator.work > tuning.SMALL_MODEL:
-            start = _synchronous_while_it_pays(explicit, start, rule, context)
+        if self.phase <= Phase.SHALLOW and operator.work > tuning.SMALL_MODEL:
+            start = self._unordered(explicit, start, rule, context)
             if start.status is not Status.SLOW:
                 return start
+        rival = _Rival(explicit, context.budget.work if self._may_factorise else 0.0)
         if self.phase <= Phase.IN_PLACE:
             self.phase, values = Phase.IN_PLACE, starting_values(explicit, start)
             del start  # its backup is as large as three vectors
             operator.drop_cache()
-            rival = _Factorising(explicit, context.budget.work if self._may_factorise else 0.0)
             start = gauss_seidel(explicit, self.renumbering, values, rule, context, rival.is_faster)
-            if start.status is not Status.SLOW or not rival.feasible:
+            if start.status is not Status.SLOW:
                 return start
-        return self._policy_iteration(operator, start, rule, context, self.renumbering)
+            self.phase = Phase.FACTORISING if rival.factors_are_cheap else Phase.KRYLOV
+        if self.phase is Phase.KRYLOV:
+            start = _by_krylov(explicit, start, rule, context, self.renumbering, 2 * rival.cost)
+            if start.status is not Status.SLOW:
+                return start
+            self.phase = Phase.FACTORISING
+        if not (self._factors.direct or rival.factors_fit(start.values)):
+            values = starting_values(explicit, start)
+            return gauss_seidel(explicit, self.renumbering, values, rule, context, lambda *_: False)
+        return policy_iteration(explicit, start, rule, context, self._factors, self.renumbering)
+
+    def _unordered(
+        self, operator: Explicit, start: Proposal, rule: StoppingRule, context: Context
+    ) -> Proposal:
+        """The methods that need no renumbering, while they pay."""
+        if self.phase is Phase.SHALLOW:
+            return _by_krylov(operator, start, rule, context)
+        steps = depth(operator.equation.rows)
+        mixing = steps <= tuning.MIXING_DEPTH
+        start = start._replace(status=Status.SLOW)
+        if operator.discount < 1 or mixing:
+            start = _synchronous_while_it_pays(operator, start, rule, context, mixing)
+        if start.status is not Status.SLOW or steps > tuning.SHALLOW_DEPTH or _lingers(operator):
+            return start
+        self.phase = Phase.SHALLOW
+        return _by_krylov(operator, start, rule, context)
 
     def _named(
         self, name: str, operator: Operator, start: Proposal, rule: StoppingRule, context: Context
     ) -> Proposal:
         if name == "policy_iteration":
-            return self._policy_iteration(operator, start, rule, context)
+            found = policy_iteration(operator.need_affine(), start, rule, context, self._factors)
+            self.phase = Phase.FACTORISING if self._factors.direct else self.phase
+            return found
         if name == "linear_program":
             return linear_program(operator.need_explicit(), start, rule, context)
         sweeps = value_iteration if name == "value_iteration" else truncated_policy_iteration
         return sweeps(operator, start, rule, context)
-
-    def _policy_iteration(
-        self,
-        operator: Operator,
-        start: Proposal,
-        rule: StoppingRule,
-        context: Context,
-        relaxing: Renumbering | None = None,
-    ) -> Proposal:
-        found = policy_iteration(
-            operator.need_affine(), start, rule, context, self._factors, _sweeping, relaxing
-        )
-        self.phase = (
-            Phase.FACTORISING if self._factors.feasible else min(self.phase, Phase.IN_PLACE)
-        )
-        return found
 
 
 def _sweeps_save_little(operator: Operator) -> bool:
@@ -117,47 +134,83 @@ def _sweeps_save_little(operator: Operator) -> bool:
     )
 
 
-def _sweeping(chain: Operator, start: Proposal, rule: StoppingRule, context: Context) -> Proposal:
+def _without_factors(
+    chain: Operator, start: Proposal, rule: StoppingRule, context: Context
+) -> Proposal:
     return Proposer(may_factorise=False)(chain, start, rule, context)
 
 
+def _lingers(operator: Explicit) -> bool:
+    """Whether a choice can pass the time almost for free, which inexact values may then favour."""
+    return operator.nearly_improper and operator.pairs.n_rows > (~operator.pairs.terminal).sum()
+
+
 def _synchronous_while_it_pays(
-    operator: Explicit, start: Proposal, rule: StoppingRule, context: Context
+    operator: Explicit, start: Proposal, rule: StoppingRule, context: Context, mixing: bool
 ) -> Proposal:
-    """Without a discount, these sweeps rarely pay."""
-    mixing = mixes_fast(operator.equation.rows)
-    if operator.discount == 1 and not mixing:
-        return start._replace(status=Status.SLOW)
     trial, in_place = tuning.MIXING_TRIAL if mixing else tuning.SYNCHRONOUS_TRIAL
 
     def slow(rate: RateEstimate, remaining: float) -> bool:
-        return rate.work > trial * operator.work and remaining > in_place * operator.work
+        spent = rate.work / operator.work
+        return spent > trial and remaining / operator.work > in_place * trial / spent
 
     return truncated_policy_iteration(operator, start, rule, context, slow)
 
 
-class _Factorising:
-    """Policy iteration as the rival of sweeps. Even costing it is put off until it might win."""
+def _by_krylov(
+    operator: Explicit,
+    start: Proposal,
+    rule: StoppingRule,
+    context: Context,
+    relaxing: Renumbering | None = None,
+    work: float = math.inf,
+) -> Proposal:
+    """If it fails, the start is handed back, since inexact values may have gone astray."""
+    begun = start
+    if start.values is None and operator.discount == 1:  # any proper policy may take aeons
+        step = float(np.abs(operator.best_rewards[0]).mean())
+        begun = start._replace(values=-step * operator.graph.steps_to_finish().astype(float))
+    evaluation = Inexact(
+        relaxing.order if relaxing else None, operator.work_done + min(work, context.budget.work)
+    )
+    found = policy_iteration(operator, begun, rule, context, evaluation, relaxing)
+    return start if found.status is Status.SLOW else found
+
+
+class _Rival:
+    """Policy iteration as the rival of sweeps. Costing its factors waits until it might win."""
 
     def __init__(self, operator: Explicit, budget: float) -> None:
         self._operator, self._budget = operator, budget
-        self._cost = None if budget else math.inf
+        self.cost, self._costed = math.inf, not budget
+        """Of all the factors that policy iteration would need; infinite until it is known."""
 
     @property
-    def feasible(self) -> bool:
-        return self._cost is not None and self._cost < self._budget
+    def factors_are_cheap(self) -> bool:
+        cheap = self.cost < tuning.CHEAP_FACTORS * self._operator.work + tuning.LEAST_PATIENCE
+        return self.cost < self._budget and (cheap or _lingers(self._operator))
+
+    def factors_fit(self, values: Floats | None) -> bool:
+        if not self._costed:
+            operator, self._costed = self._operator, True
+            policies = tuning.FACTORISATIONS if operator.pairs.n_rows > operator.n_states else 1
+            policies *= 3 if policies > 1 and operator.nearly_improper else 1  # ties settle slowly
+            self.cost = policies * factorising_cost(operator, values)
+        return self.cost < self._budget
 
     def is_faster(self, spent: float, remaining: float, sweeps: InPlace) -> bool:
         operator = self._operator
+        trial = tuning.IN_PLACE_TRIAL * operator.work + tuning.LEAST_PATIENCE
+        if trial < spent < remaining and not _lingers(operator):
+            return True
         # Sweeps crawl along a line, whose factors cost almost nothing.
         narrow = sweeps.bandwidth <= tuning.NARROW_BAND
-        if self._cost is None:
+        if not self._costed:
             least = tuning.WORK_BEFORE_COSTING[narrow] * operator.n_states
             if spent < least or (spent < 5 * least and remaining < 100 * least):
                 return False
-            policies = tuning.FACTORISATIONS if operator.pairs.n_rows > operator.n_states else 1
-            policies *= 3 if policies > 1 and operator.nearly_improper else 1  # ties settle slowly
-            self._cost = policies * factorising_cost(operator, sweeps.values())
+            self.factors_fit(sweeps.values())
         # Projections are too gloomy while values are still on their way across the model.
-        trusted = narrow or spent > self._cost / 4
-        return self.feasible and ((trusted and remaining > self._cost) or spent > 3 * self._cost)
+        trusted = narrow or spent > self.cost / 4
+        slower = (trusted and remaining > self.cost) or spent > 3 * self.cost
+        return self.cost < self._budget and slower

@@ -59,27 +59,6 @@ class LinearSystem:
         except (RuntimeError, np.linalg.LinAlgError):
             return lambda side, transposed=False: np.full_like(side, np.nan)
 
-    def solver(self, poll: Callable[[], None]) -> Solver:
-        """Factorise where that fits, and use a Krylov method elsewhere."""
-        if self.cost < math.inf:
-            return self.factorise(poll)
-        from scipy.sparse.linalg import gcrotmk
-
-        matrix = self.matrix().tocsr()
-
-        def solve(side: Floats, transposed: bool = False) -> Floats:
-            unit = float(np.abs(side).max()) or 1.0
-            solution, failed = gcrotmk(
-                matrix.T if transposed else matrix,
-                side / unit,
-                rtol=1e-9,
-                maxiter=tuning.KRYLOV_RESTARTS,
-                callback=lambda _: poll(),
-            )
-            return np.full_like(side, np.nan) if failed else solution * unit
-
-        return solve
-
     def from_below(self, solve: Solver) -> Solver:
         """Damping draws a solution towards 0; make it lower the negative values too."""
         damped = self._damping * self._numbers[-self._n :]

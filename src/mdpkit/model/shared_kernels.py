@@ -107,7 +107,7 @@ def _stage(team: Team, line: Ints, rows: Rows, space: Floats) -> None:
 
 
 @helper
-def _propagate(team: Team, plan: Plan, values: Floats) -> None:
+def _propagate(team: Team, plan: Plan, values: Floats | Singles) -> None:
     """Lay the values out in the first box, with 0 for an ended episode, and take each stage."""
     cells, layout, rows, space = plan
     while next_part(team):
@@ -329,7 +329,7 @@ def sweep(
         while next_part(team):
             low, high = np.inf, -np.inf
             for state in range(*share(team, n)):
-                at, mean = unsigned(state), np.float64(0)
+                at, mean = unsigned(state), 0.0
                 prefetch(post, columns[unsigned(min(state + 2 * _AHEAD, n - 1))])
                 if columns[at] >= 0:
                     sure = len(picks[0]) == 0

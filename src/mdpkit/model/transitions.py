@@ -118,7 +118,8 @@ class Transitions(Pairs):
 
     def of_states(self, states: Bools) -> "Transitions":
         """The same states, of which only these have rows."""
-        return self.take(np.flatnonzero(states[self.row_states]))
+        kept = states[self.row_states]
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def arriving(self, endings: "Transitions | None", states: Bools) -> "Transitions":
         """With the `done` transitions that name one of `states` as ordinary moves to it."""

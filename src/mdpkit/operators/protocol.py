@@ -120,8 +120,11 @@ class Operator(ABC):
         if self.discount < tuning.NEARLY_UNDISCOUNTED or self.stochastic:
             return False
         sizes, largest = abs(self.best_rewards[0]), self.vectors.largest
-        free = sizes < tuning.NEARLY_FREE * largest(sizes)
-        return largest(free & ~self.vectors.upload(self.pairs.terminal)) > 0
+        little, equation = tuning.NEARLY_FREE * largest(sizes), self.equation
+        passing = self.pairs.states_with(
+            (equation.rows.ending < 1) & (abs(equation.rewards) < little)
+        )
+        return largest((sizes < little) & self.vectors.upload(passing)) > 0
 
     @abstractmethod
     def backup(

@@ -7,6 +7,7 @@ Hypotheses. m >= 0. The flows are those of the stored numbers; the second theore
 covers their distance from the true ones.
 Proof. y is positive outside the closed classes. Nothing flows out of one, so there is none.
 Source. The inverse of an M-matrix has no negative entry.
+If at least e of each visit leaves the chain, as with a discount, y may be sum(r) / e.
 
 Theorem. In a closed class, the share of time in each state is proportional to its expected visits
 between two visits to any one root.
@@ -58,16 +59,20 @@ class Balance:
         """r."""
         return up(np.abs(self.residual) + self._left[2])  # type: ignore[no-any-return]
 
-    def prove(self, cover: "Balance") -> Certificate | None:
+    def prove(self, cover: "Balance | None" = None) -> Certificate | None:
         """`cover` holds y: it has more than balanced a start of at least r."""
-        require((cover.chain, cover.discount) == (self.chain, self.discount), "one chain")
         require((self.start >= 0).all(), "the start is not negative")
-        if not (cover.start > self.imbalance()).all():
-            return None
-        if not (cover.residual + cover._left[2] <= 0).all():  # that error is counted twice over
-            return None
-        visits = np.maximum(self._visits, 0.0)
-        error = cover._visits + cover._sum_error + self._sum_error
+        if cover is None:
+            missed = self.imbalance().sum() * (1 + 2 * len(self.start) * EPSILON)
+            error = missed / self._exits.min(initial=1.0)
+        else:
+            require((cover.chain, cover.discount) == (self.chain, self.discount), "one chain")
+            if not (cover.start > self.imbalance()).all():
+                return None
+            if not (cover.residual + cover._left[2] <= 0).all():  # that error is counted twice over
+                return None
+            error = cover._visits + cover._sum_error
+        visits, error = np.maximum(self._visits, 0.0), error + self._sum_error
         relative = visits_error(_flow_error(self.chain), self.chain.n_rows)
         error = up(error + relative * (visits + error))
         return Certificate(SEAL, None, visits, error, error)
@@ -116,6 +121,12 @@ class Returns:
         self.chain = Transitions(
             state_ptr, chain.row_ptr, targets, chain.probabilities, chain.ending, chain.errors
         )
+
+    def sure_arrival(self) -> Certificate | None:
+        """What `prove` needs of the visits from any start, if there is only one place to end in."""
+        if self._classes.number > 1 or self._terminal.any() or self.chain.ending.any():
+            return None
+        return Certificate(SEAL, None, np.ones(self.chain.n_states), 0.0, 0.0)
 
     def prove(self, arrivals: Certificate, cycles: Certificate) -> Certificate:
         """The share of time, from the visits of `chain` from the start and from the `roots`.

@@ -28,9 +28,13 @@ ANDERSON_DEPTH = 3  # [garnet]
 SMALL_MODEL = 20_000  # work; below it, one call of the in-place kernel beats a loop [taxi]
 SYNCHRONOUS_TRIAL = 12, 200  # passes to try, and passes still projected, before going in place
 MIXING_TRIAL = 60, 500  # the same, on a graph that mixes fast [garnet]
+BALL = 3000  # states, by which a graph is told to mix fast, or to be shallow
+MIXING_DEPTH, SHALLOW_DEPTH = 7, 22  # steps to reach them; a square grid needs 39, and a cube 13
+IN_PLACE_TRIAL = 250  # passes, before Gauss-Seidel gives way to the Krylov method [queue]
 DEVICE_TRIAL = 50, 5000  # the same, before a GPU hands back to the host
 NARROW_BAND = 16  # the longest move, in states, of a model that is nearly a line [chain]
 WORK_BEFORE_COSTING = 1000, 100  # a factorisation, for each state: in general, and on a line
+CHEAP_FACTORS = 1000  # passes; dearer ones wait until the Krylov method has had as long
 FACTORISATIONS = 6  # that policy iteration needs after a warm start [queue]
 
 # Gauss-Seidel
@@ -44,12 +48,21 @@ MOST_IN_PLACE_THREADS = 8  # each holds its own copy of the values
 ONE_WAY_SHARE = 0.3  # of states that a one-way component may read before updating them [wlan]
 IN_PLACE_ANDERSON_DEPTH = 4  # [queue]
 
+# The Krylov method
+KRYLOV_STATE_WORK = 6  # in each iteration, beside that of its entries
+LUMPING = 0.9  # more suits grids [walk], and less random graphs [regimes]
+KRYLOV_REDUCTION = 3e-3  # of each policy's residual, while the true one keeps falling
+KRYLOV_TIGHTENING = 0.7  # of that, for each policy in a row that does not halve the residual
+KRYLOV_ITERATIONS = 1000  # for one policy
+KRYLOV_SETBACKS = 40  # the most such policies [torus]
+KRYLOV_TRIAL = 30, 1000  # iterations before factors are costed: in general, and on a shallow graph
+SOLVES = 4  # that one factorisation serves, for a bias or an occupancy
+
 # Factorising
 ALWAYS_DENSE = 200  # states; NumPy alone solves these, so SciPy is not even imported
 LARGEST_DENSE = 5000
 MOST_HUBS = 100  # states with many neighbours, which are eliminated last [forest]
 MOST_FILL = 60  # entries of the factors for each entry of the matrix
-KRYLOV_RESTARTS = 500
 MOST_POLICIES = 300
 RELAXING_PASSES = 8  # in place, between two factorisations [lake]
 
@@ -74,6 +87,7 @@ FLAT = 2e-4  # of the tolerance: far above the penalty, and so above the residua
 # Average reward
 GAIN_ROUNDS = 40
 FIRST_HORIZONS = 1e5, 1e2  # of the discounted equations that improve one potential, and several
+GAIN_PROGRESS = 300  # by which a round must narrow the bounds, or else the horizon grows [regimes]
 SWEPT_HORIZON = 1e10  # where only sweeps can run, which a long one does not slow
 LONGEST_HORIZON = 1e13
 LOOKAHEAD = 1e7  # steps, when looking for a policy with a better bias

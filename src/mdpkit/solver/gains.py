@@ -70,7 +70,7 @@ def _narrow(operator: Affine, components: Components, settled: Settled, context:
         last_try = not whole or horizon >= tuning.LONGEST_HORIZON
         if not wanted.any() or (last_try and (widths > before / 2)[wanted].all()):
             break
-        if (widths > before / 30)[wanted].any():
+        if (widths > before / tuning.GAIN_PROGRESS)[wanted].any():
             horizon = min(100 * horizon, tuning.LONGEST_HORIZON)
         before = np.where(wanted, widths, math.inf)
         # The rounding of a component's poorer states must not drown the other components.
@@ -80,7 +80,7 @@ def _narrow(operator: Affine, components: Components, settled: Settled, context:
         by_row = 0 if count == 1 else labels[reduced.pairs.row_states]
         rewards = (reduced.rewards - ((low + high) / 2)[by_row]) / scales[by_row]
         discounted = reduced.with_rewards(np.maximum(rewards, -1e100), discount=1 - 1 / horizon)
-        aim = min(context.settings.tol / 10 / scales[0], 1e-4) if swept else 1e-4
+        aim = min(context.settings.tol / 10 / scales[0], 1e-4) if swept else 1e-3
         rule = StoppingRule(max(float(aim), 1 / horizon))
         values = proposer(discounted, Proposal(reduced.zeros()), rule, context).values
         if values is None:

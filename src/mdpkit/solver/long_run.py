@@ -1,6 +1,8 @@
 """Where a chain spends its time, and its bias: linear solves, refined until they are proved."""
 
 import math
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +13,7 @@ from mdpkit.graph.end_components import EndComponents, end_components
 from mdpkit.graph.forward_search import reachable_from
 from mdpkit.graph.reachability import Graph
 from mdpkit.methods.auto import Proposer
-from mdpkit.methods.factorisation import LinearSystem, Solver
+from mdpkit.methods.chain_solver import ChainSolver
 from mdpkit.methods.iteration import Proposal, StoppingRule, centred
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.transitions import Transitions
@@ -32,39 +34,51 @@ def visits(chain: Transitions, discount: float, start: Floats, context: Context)
     if discount == 1:
         endless = reached & (end_components(Graph(chain)).labels >= 0)
     chain = chain.of_states(reached & ~endless)
-    solve = LinearSystem(chain, discount).solver(context.poll)
-    return reductions.decide(_balance(chain, discount, start, solve, context), endless, math.inf)
+    found = _balances(chain, discount, start, ChainSolver(chain, discount, context))
+    return reductions.decide(_good_enough(found, context), endless, math.inf)
 
 
 def shares_of_time(chain: Transitions, start: Floats, context: Context) -> Certificate:
     chain = chain.of_states(reachable_from(chain, start > 0))
     classes = end_components(Graph(chain))
     returns = Returns(chain, classes, frequent_states(chain, classes, context))
-    solve = LinearSystem(returns.chain, 1.0).solver(context.poll)
+    solve, sure = ChainSolver(returns.chain, 1.0, context), returns.sure_arrival()
     starts = np.append(start, np.zeros(classes.number)), returns.roots.astype(float)
-    return returns.prove(*(_balance(returns.chain, 1.0, m, solve, context) for m in starts))
+    arrivals, cycles = (_balances(returns.chain, 1.0, m, solve) for m in starts)
+    return _good_enough(map(returns.prove, repeat(sure) if sure else arrivals, cycles), context)
 
 
-def _balance(
-    chain: Transitions, discount: float, start: Floats, solve: Solver, context: Context
-) -> Certificate:
-    balance, best, tol = Balance(chain, discount, start), None, context.settings.tol
-    for _ in range(tuning.REFINEMENTS):
-        balance.add(solve(balance.residual, transposed=True))
-        imbalance = balance.imbalance()
-        if not np.isfinite(imbalance).all():
-            break
-        cover = Balance(chain, discount, 2 * imbalance + 1e-4 * imbalance.max() + 1e-290)
-        for _ in range(tuning.REFINEMENTS):
-            cover.add(solve(cover.residual + cover.start, transposed=True))
-            if (found := balance.prove(cover)) or not np.isfinite(cover.residual).all():
-                break
-        best = found or best
-        if not found or occupancy_tolerance(_SHARPER * tol).accepts(found, context.vectors):
+def _good_enough(found: Iterator[Certificate], context: Context) -> Certificate:
+    """The first within the tolerance, or else the last."""
+    best = None
+    for best in found:
+        if occupancy_tolerance(context.settings.tol).accepts(best, context.vectors):
             break
     if best is None:
         raise refusal("occupancy")
     return best
+
+
+def _balances(
+    chain: Transitions, discount: float, start: Floats, solve: ChainSolver
+) -> Iterator[Certificate]:
+    """Ever sharper certificates."""
+    balance, reduction = Balance(chain, discount, start), 1e-7 * max(1 - discount, 1e-4)
+    for _ in range(tuning.REFINEMENTS):
+        balance.add(solve(balance.residual, True, reduction))
+        imbalance, reduction = balance.imbalance(), 1e-5
+        if not np.isfinite(imbalance).all():
+            return
+        if discount < 1 and (found := balance.prove()):
+            yield found
+        cover = Balance(chain, discount, 2 * imbalance + 1e-4 * imbalance.max() + 1e-290)
+        for _ in range(tuning.REFINEMENTS):
+            cover.add(solve(cover.residual + cover.start, True, 1e-5))
+            if (found := balance.prove(cover)) or not np.isfinite(cover.residual).all():
+                break
+        if not found:
+            return
+        yield found
 
 
 def occupancy_tolerance(tol: float) -> Tolerance:
@@ -82,13 +96,8 @@ def frequent_states(chain: Transitions, classes: EndComponents, context: Context
     recurrent = np.flatnonzero(classes.labels >= 0)
     inside, shares = chain.of_states(classes.labels >= 0), (classes.labels >= 0).astype(float)
     if len(recurrent) > classes.number:
-        linear = LinearSystem(inside, 1.0, damping=1e-13)
-        if linear.cost < math.inf:
-            shares = np.abs(linear.factorise(context.poll)(shares, transposed=True))
-        else:
-            moves = inside.matrix().T
-            for _ in range(tuning.POWER_STEPS):
-                shares = shares + moves @ shares[recurrent]
+        solve = ChainSolver(inside, 1 - 1e-13, context)
+        shares = np.nan_to_num(np.abs(solve(shares, transposed=True, reduction=1e-3)))
     order = recurrent[np.lexsort((shares[recurrent], classes.labels[recurrent]))]
     roots = np.zeros(chain.n_states, bool)
     roots[order[np.cumsum(np.bincount(classes.labels[recurrent])) - 1]] = True
@@ -135,9 +144,7 @@ class _Factored:
     def __init__(self, chain: Affine, context: Context) -> None:
         rows, classes = chain.equation.rows, end_components(chain.need_explicit().graph)
         self.roots = frequent_states(rows, classes, context)
-        self._solve = LinearSystem(Returns(rows, classes, self.roots).chain, 1.0).solver(
-            context.poll
-        )
+        self._solve = ChainSolver(Returns(rows, classes, self.roots).chain, 1.0, context)
         self._labels: Ints = classes.labels
         self._count, self._acting = classes.number, ~rows.terminal
         self._one_gain = self._count == 1 and chain.stochastic

@@ -38,7 +38,7 @@ def gauss_seidel(
 ) -> Proposal:
     """Solve the components in turn: small ones inside the kernel, the others pass by pass."""
     relaxed = InPlace(operator, renumbering, values, rule)
-    careful = operator.nearly_improper
+    careful = operator.discount == 1 or operator.nearly_improper
     if careful:
         relaxed.over_relaxation = 0.0
     overall, budget = RateEstimate(operator), tuning.FIRST_CALL + 2 * operator.work

@@ -14,17 +14,17 @@ class Renumbering:
     """Makes the copy when it is first needed. It serves every equation over the same rows."""
 
     def __init__(self) -> None:
-        self._order: Ordering | None = None
+        self.order: Ordering | None = None
         self._copy: Renumbered | None = None
 
     def of(self, operator: Explicit) -> "Renumbered":
         if self._copy is None or self._copy.discount != operator.discount:
-            self._order = self._order or sweep_order(operator.graph, operator.best_rewards[0])
-            self._copy = Renumbered(operator, self._order)
+            self.order = self.order or sweep_order(operator.graph, operator.best_rewards[0])
+            self._copy = Renumbered(operator, self.order)
         return self._copy
 
     def drop_copy(self) -> None:
-        self._order = self._copy = None
+        self.order = self._copy = None
 
 
 class Renumbered:

@@ -1,0 +1,113 @@
+"""Ways to evaluate each policy of policy iteration."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from mdpkit.control.context import Context
+from mdpkit.graph.ordering import Ordering
+from mdpkit.methods.factorisation import LinearSystem, Solver
+from mdpkit.methods.iteration import Method, Proposal, StoppingRule, estimate, shift_free
+from mdpkit.methods.krylov import Krylov
+from mdpkit.model.arrays import Floats, Ints
+from mdpkit.operators.protocol import Affine
+from mdpkit.proof.backup import Backup
+from mdpkit.runtime import tuning
+
+Key = tuple[int, float]
+
+
+def policy_key(operator: Affine, policy: Ints) -> Key:
+    return hash(policy.astype(np.int32).tobytes()), operator.discount
+
+
+class Evaluation(Protocol):
+    name: str
+    exact: bool  # or else a policy may gain by being evaluated again
+    direct: bool  # whether its work has a bound, so that slow progress is no reason to stop
+    failing: bool
+
+    def __call__(
+        self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
+    ) -> Floats | None: ...
+
+
+class Factors:
+    """It keeps the last factors, which corrections and the proof's weights often need again.
+
+    Where they would fill in, `otherwise` solves the policy's own equation.
+    """
+
+    name, exact, failing = "policy_iteration", True, False
+
+    def __init__(self, otherwise: Method) -> None:
+        self._otherwise = otherwise
+        self._key: Key | None = None
+        self._solve: Solver | None = None
+        self.direct = False
+
+    def __call__(
+        self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
+    ) -> Floats | None:
+        operator = backup.operator.need_affine()
+        if operator.explicit() and (key := policy_key(operator, policy)) != self._key:
+            self._key, self._solve = None, None
+            self._solve, self._key = self._factorise(operator, policy, context), key
+        if self._solve is None:
+            operator.work_done += 10 * operator.work
+            begun = Proposal(estimate(backup))
+            return self._otherwise(operator.restricted(policy), begun, rule, context.aside()).values
+        rewards = np.where(policy >= 0, operator.rewards[policy], 0.0)
+        gain = np.median(backup.improved - backup.values) if shift_free(operator) else 0.0
+        values = self._solve(rewards - gain)
+        return values if np.isfinite(values).all() else None
+
+    def _factorise(self, operator: Affine, policy: Ints, context: Context) -> Solver | None:
+        rows, chosen = operator.equation.rows, policy[policy >= 0]
+        # Damping well above the rounding makes lingering lose, so that noise cannot favour it.
+        lingers = rows.n_rows > len(chosen) and operator.nearly_improper
+        linear = LinearSystem(rows.take(chosen), operator.discount, 1e-14 if lingers else 1e-15)
+        self.direct = linear.cost < math.inf
+        if not self.direct:
+            return None
+        solve = linear.factorise(context.poll)
+        operator.work_done += int(linear.cost)
+        return linear.from_below(solve) if lingers else solve
+
+
+class Inexact:
+    """By the Krylov method, to a share of the residual, until the operator has done `last_work`.
+
+    Nothing guarantees progress, so it aims lower, and at last fails, while the true residual shows
+    none.
+    """
+
+    name, exact, direct = "krylov", False, True
+
+    def __init__(self, order: Ordering | None = None, last_work: float = math.inf) -> None:
+        self._order, self._last_work = order, last_work
+        self._least, self._setbacks = math.inf, 0
+        self.failing = False
+
+    def __call__(
+        self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
+    ) -> Floats:
+        operator, (change, excess) = backup.operator, rule.measure(backup)
+        self._setbacks = 0 if change < self._least / 2 else self._setbacks + 1
+        self._least = self._least if self._setbacks else change
+        improved, closed = backup.improved, shift_free(operator)
+        if policy is not backup.policy:
+            improved = operator.policy_operator(policy).sweep(backup.values, 1)[0]
+        side = improved - backup.values
+        side -= side.mean() if closed else 0.0
+        rows, threads = operator.equation.rows, operator.threads
+        system = Krylov(rows, policy, operator.discount, threads, self._order)
+        aim = max(tuning.KRYLOV_REDUCTION, min(0.2 / excess, 0.1))
+        aim *= max(tuning.KRYLOV_TIGHTENING**self._setbacks, 1e-5)
+        most = min(tuning.KRYLOV_ITERATIONS, (self._last_work - operator.work_done) / system.work)
+        found = system.solve(side, aim, most, context.poll, closed)
+        operator.work_done += found.work
+        sound = found.reduction < 0.5
+        self.failing = not sound or self._setbacks > tuning.KRYLOV_SETBACKS
+        return backup.values + found.solution if sound else backup.improved

@@ -1,0 +1,113 @@
+"""A Krylov method for one policy's linear system, where sweeps crawl and factors would fill in."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.graph.ordering import Ordering
+from mdpkit.methods.krylov import kernels
+from mdpkit.model.arrays import Floats, Ints, frozen, pointers
+from mdpkit.model.transitions import Transitions
+from mdpkit.runtime import tuning
+from mdpkit.runtime.teams import as_team, team_size
+
+
+class Outcome(NamedTuple):
+    solution: Floats
+    reduction: float  # of the residual; infinite if the method broke down
+    work: int
+
+
+class Krylov:
+    """I - discount x P, for the rows of `policy`. Sweeps follow the `order`, if there is one."""
+
+    def __init__(
+        self,
+        rows: Transitions,
+        policy: Ints,
+        discount: float,
+        threads: int | None = None,
+        order: Ordering | None = None,
+    ) -> None:
+        self._order, self._discount = order, discount
+        self._chain = rows.row_ptr, rows.targets, rows.probabilities
+        self._rows = (policy if order is None else policy[order.states]).astype(np.int32)
+        ending = (1 - discount) + discount * rows.ending[self._rows]
+        self._diagonal, n = np.where(self._rows < 0, 1.0, ending), len(policy)
+        entries = self._entries()
+        self.work = int(entries[-1]) + tuning.KRYLOV_STATE_WORK * n
+        """Of one iteration."""
+        self._parts = team_size(self.work, threads)
+        self._split(entries, None)
+
+    def transposed(self) -> "Krylov":
+        """With the same pivots, which conserve probability. There must be no order."""
+        other, n, size = copy.copy(self), len(self._rows), len(self._system[0][1])
+        entering = np.zeros(n + 2, np.int64), np.empty(size, np.int32), np.empty(size)
+        kernels.transpose(self._chain, self._rows, entering)
+        other._chain = frozen(entering[0][:-1]), frozen(entering[1]), frozen(entering[2])
+        other._rows = np.arange(n, dtype=np.int32)
+        other._split(other._entries(), self._system[3])
+        return other
+
+    def _entries(self) -> Ints:
+        return pointers(self._chain[0][self._rows + 1] - self._chain[0][self._rows.clip(0)])
+
+    def _split(self, entries: Ints, scales: Floats | None) -> None:
+        n, parts, size = len(self._rows), self._parts, entries[-1]
+        lower, upper = (
+            (np.empty(n + parts, np.int64), np.empty(size, np.int32), np.empty(size)) for _ in "LU"
+        )
+        self._system = lower, upper, np.empty(2 * n), np.empty(n) if scales is None else scales
+        position = np.arange(n, dtype=np.int32) if self._order is None else self._order.position
+        given = (
+            self._chain,
+            self._rows,
+            position,
+            self._diagonal,
+            self._discount,
+            scales is not None,
+        )
+        starts = entries[n * np.arange(parts) // parts]
+        as_team(kernels.split, parts, *given, tuning.LUMPING, starts, self._system)
+
+    def solve(
+        self,
+        side: Floats,
+        reduction: float,
+        most: float,
+        poll: Callable[[], None],
+        deflate: bool = False,
+    ) -> Outcome:
+        """Within `most` iterations. To `deflate` is to allow any constant to be added to `side`."""
+        n, order, unit = len(side), self._order, float(np.abs(side).max()) or 1.0
+        vectors, tw, numbers = np.zeros((6, n)), np.zeros(2 * n), np.zeros(6)
+        vectors[kernels.R] = (
+            (side if order is None else side[order.states]) / unit * self._system[3]
+        )
+        vectors[kernels.SHADOW] = _shadow(n)
+        omega, left, count = 0.0, 1.0, 0.0
+        while reduction < left < math.inf and count < most:
+            poll()
+            at_once = math.ceil(min(most - count, 100, tuning.LONGEST_CALL / self.work))
+            given, sums = numbers.copy(), np.empty((2 * at_once + 1, self._parts, 8))
+            work = vectors, tw, given, sums, numbers
+            as_team(kernels.bicgstab, self._parts, self._system, deflate / n, reduction, *work)
+            omega, _, _, first, last, count = numbers.tolist()
+            left = math.sqrt(last / first) if 0 < first < math.inf else first
+            if count == given[-1]:
+                break
+        solution = unit * (vectors[kernels.X] + omega * tw[:n])
+        solution = solution if order is None else solution[order.position]
+        sound = left == left and bool(np.isfinite(solution.sum()))
+        return Outcome(solution, left if sound else math.inf, int(count + 2) * self.work)
+
+
+@functools.lru_cache(1)
+def _shadow(n: int) -> Floats:
+    """The residual itself, which is the usual choice, breaks down if it is sparse."""
+    return np.random.default_rng(0).random(n) - 0.5
