@@ -124,6 +124,6 @@ class WholeSparseRows(SparseRows, Explicit):
         if self._eliminates:
             return None
         rows = self.equation.rows
-        space = Space(Sharing(np.arange(self.n_states, dtype=np.int32)), self.threads, self.work)
+        space = Space(Sharing(np.arange(len(values), dtype=np.int32)), self.threads, self.work)
         picks = Sparse(rows.row_ptr, rows.targets, rows.probabilities)
         return repeated_backups(self, space, picks, (values, held), margin, count)
