@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from mdpkit.api.spread import spread
     from mdpkit.api.steps import steps
     from mdpkit.display.plots import plot_convergence
+    from mdpkit.model.greedy import greedy
     from mdpkit.model.mdp import MDP
     from mdpkit.simulation.model_env import to_env
     from mdpkit.sources.files import load, save
     from mdpkit.sources.function import from_function
-    from mdpkit.sources.gym import discretize, from_gym
+    from mdpkit.sources.gym import discretize, explore, from_gym
     from mdpkit.sources.matrices import from_arrays, from_pairs
     from mdpkit.sources.policy_table import read_policy
     from mdpkit.sources.rules import from_rules, grid, markov
@@ -35,12 +36,14 @@ __all__ = [
     "discretize",
     "evaluate",
     "examples",
+    "explore",
     "from_arrays",
     "from_function",
     "from_gym",
     "from_pairs",
     "from_rules",
     "from_table",
+    "greedy",
     "grid",
     "load",
     "markov",
@@ -72,6 +75,8 @@ _HOMES = {
     "best_solution": "api.play",
     "play": "api.play",
     "discretize": "sources.gym",
+    "explore": "sources.gym",
+    "greedy": "model.greedy",
     "from_gym": "sources.gym",
     "from_rules": "sources.rules",
     "grid": "sources.rules",

@@ -10,12 +10,15 @@ from typing import Any
 
 import gymnasium
 
+from mdpkit.api.narration import in_names
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import evaluate, solve
+from mdpkit.display.words import printable
 from mdpkit.errors import MDPError, ModelError
 from mdpkit.model.mdp import MDP
-from mdpkit.simulation.actors import Actor, make_actor, make_learner
+from mdpkit.simulation.actors import Actor, make_actor, make_model_actor
 from mdpkit.simulation.episodes import run_episodes
+from mdpkit.simulation.learning import make_learner
 from mdpkit.simulation.model_env import ModelEnv, to_env
 from mdpkit.simulation.score import Score
 from mdpkit.simulation.tabular_policies import exact_model
@@ -42,11 +45,13 @@ def play(
     Parameters
     ----------
     env : an id (other keywords go to `gymnasium.make`), an environment, or an `MDP`.
-    policy : a `Solution`, a table or dict, "random", a function of the observation, or an agent
-        with `decide(observation)`. By default, `best_solution(env)`.
+    policy : a `Solution`, a table or dict, `greedy(Q)`, "random", a function of the observation
+        (for an `MDP`, of the state's name), or an agent with `decide` or `predict`. By default,
+        `best_solution(env)`.
     episodes : how many; by default 100, or 1 when rendering or tracing.
     seed : episode i starts from `env.reset(seed=seed + i)`; None picks a seed at random.
-    train : call the agent's `learn(observation, action, reward, done)` after each step.
+    train : call the agent's `learn(observation, action, reward, done)` after each step. It also
+        gets `next_observation`, `terminated` and `truncated`, if it names them.
     max_steps : cut episodes off after this many steps.
     render : show the episodes in a window ("human"), as text ("ansi"), or as the machine allows.
     record : save the first episode as this GIF file.
@@ -57,29 +62,41 @@ def play(
     seed = secrets.randbits(32) if seed is None else checked_count(seed, "seed", least=0)
     if max_steps is not None:
         max_steps = checked_count(max_steps, "max_steps", least=1)
-    learn = make_learner(policy) if train else None
-    mode = render_mode(render, record)
+    model, mode = env if isinstance(env, MDP) else None, render_mode(render, record)
+    learn = make_learner(policy, model) if train else None
 
     with ExitStack() as stack:
         made_here = isinstance(env, str)
-        if isinstance(env, MDP):
+        if model is not None:
             asked = policy.objective.horizon if isinstance(policy, Solution) else None
-            env = with_step_limit(env, asked)
+            mode = "ansi" if render is True and record is None else mode
+            own_limit = with_step_limit(model, asked).about.step_limit
+            env = to_env(model, max_episode_steps=own_limit, render_mode=mode)
+            trace = trace and in_names(model, trace)
         env = _playable(env, mode, make_kwargs)
         if made_here:
             stack.callback(env.close)
         about = envs.about_env(env)
         if isinstance(core := envs.unwrapped(env), ModelEnv):
-            about = replace(about, name=f"Model {core.mdp.about.name}".rstrip())
+            about = replace(about, name=_title(core.mdp))
         limit = min(filter(None, (about.step_limit, max_steps)), default=None)
         shown = stack.enter_context(watched(env, render, record, trace))
         if policy is None:
             policy = solve_for_play(default_model(env), limit)
-        actor = make_actor(policy, env, seed)
+        if model is None:
+            actor = make_actor(policy, env, seed)
+        else:
+            actor = make_model_actor(policy, model, env, seed, limit)
         played = run_episodes(shown, actor.choose, learn, range(seed, seed + n), limit)
 
     exact = _Exact(env, actor, limit)
-    return Score(played, about, exact.expected, exact.optimum)
+    return Score(played, about, exact.expected, exact.optimum, model is not None and model.minimize)
+
+
+def _title(mdp: MDP) -> str:
+    if mdp.about.approximate:
+        return f"{mdp.about.stand_in.capitalize()} of {printable(mdp.about.name or 'samples')}"
+    return f"Model {printable(mdp.about.name)}".rstrip()
 
 
 def default_model(env: Any, *, bins: Any = None, **make_kwargs: Any) -> MDP:
@@ -103,7 +120,7 @@ def best_solution(env: Any, *, bins: Any = None, **make_kwargs: Any) -> Solution
 def solve_for_play(mdp: MDP, step_limit: int | None, **keywords: Any) -> Solution:
     """Unless `keywords` ask another question, an exact model's best within the step limit."""
     asked = keywords.get("discount") is not None or keywords.get("horizon") is not None
-    if step_limit is not None and not asked and not mdp.about.approximate:
+    if step_limit is not None and not asked and not mdp.about.axes:
         keywords |= {"discount": 1, "horizon": step_limit}
     return solve(mdp, **keywords)
 
@@ -116,8 +133,6 @@ def with_step_limit(mdp: MDP, horizon: int | None) -> MDP:
 
 
 def _playable(source: Any, mode: str | None, make_kwargs: dict[str, Any]) -> Any:
-    if isinstance(source, MDP):
-        source = to_env(source, max_episode_steps=source.about.step_limit)
     if isinstance(source, str) and mode:
         modes = envs.real_env(source, make_kwargs).metadata.get("render_modes", ())
         if mode not in modes:

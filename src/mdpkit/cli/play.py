@@ -77,4 +77,5 @@ def _as_json(score: Score) -> dict[str, Any]:
         "truncated": int(score.truncated.sum()),
         "cut_off": int(score.cut_off.sum()),
         "returns": json_numbers(score.returns.tolist()),
+        **({} if score.costs is None else {"costs": json_numbers(score.costs.tolist())}),
     }

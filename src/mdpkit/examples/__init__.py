@@ -1,8 +1,8 @@
-"""Built-in models, also known by name on the command line, and a baseline for MountainCar."""
+"""Built-in models, also known by name on the command line, and agents to play."""
 
 from collections.abc import Callable
 
-from mdpkit.examples.agents import MountainCarAgent
+from mdpkit.examples.agents import MountainCarAgent, QLearningAgent
 from mdpkit.examples.classroom import gambler, student
 from mdpkit.examples.gridworlds import gridworld
 from mdpkit.examples.operations import car_rental, forest, inventory, machine_replacement
@@ -13,6 +13,7 @@ from mdpkit.model.mdp import MDP
 __all__ = [
     "EXAMPLES",
     "MountainCarAgent",
+    "QLearningAgent",
     "car_rental",
     "forest",
     "gambler",

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
+from mdpkit.examples.tabulating import check_range
+from mdpkit.model.observations import leaves, name_of
+
 _LEFT, _RIGHT = 0, 2
 
 
@@ -19,3 +24,44 @@ class MountainCarAgent:
 
     def learn(self, observation: Any, action: Any, reward: float, done: bool) -> None:
         """The rule is fixed."""
+
+
+class QLearningAgent:
+    """Tabular Q-learning (Sutton and Barto, section 6.5), for `play(env, agent, train=True)`.
+
+    `shape` is that of `Q`: the number of observations, or of values for each of their parts, and
+    then of actions. All count from 0. What it has learnt so far is `greedy(agent.Q)`.
+    """
+
+    def __init__(
+        self,
+        *shape: int,
+        discount: float = 1.0,
+        step_size: float = 0.1,
+        epsilon: float = 0.1,
+        seed: int | None = 0,
+    ) -> None:
+        check_range(0, 1, discount=discount, step_size=step_size, epsilon=epsilon)
+        self.Q = np.zeros(shape)
+        self.discount, self.step_size, self.epsilon = discount, step_size, epsilon
+        self._rng = np.random.default_rng(seed)
+
+    def decide(self, observation: Any, action_mask: Any = None) -> int:
+        """A best action, with ties broken at random; or, with the chance epsilon, any."""
+        q = self._row(observation)
+        if action_mask is not None:
+            q[action_mask == 0] = -np.inf
+        exploring = self._rng.random() < self.epsilon
+        choices = np.flatnonzero(q > -np.inf if exploring else q == q.max())
+        return int(choices[self._rng.integers(len(choices))])
+
+    def learn(
+        self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool
+    ) -> None:
+        """A step limit is no end of the task, so only `terminated` leaves nothing to come."""
+        to_come = 0.0 if terminated else self._row(next_observation).max()
+        q = self._row(observation)
+        q[action] += self.step_size * (reward + self.discount * to_come - q[action])
+
+    def _row(self, observation: Any) -> Any:
+        return self.Q[*leaves(name_of(observation))]

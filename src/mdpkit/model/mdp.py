@@ -13,6 +13,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned, axis_labels
 from mdpkit.model.arrays import Bools, Floats, Ints, as_floats, frozen
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
+from mdpkit.model.export import dense_arrays, pair_arrays
 from mdpkit.model.faults import RowFaults
 from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
 from mdpkit.model.means import Averaging
@@ -138,6 +139,14 @@ class MDP:
             if part is not None
             for entry in range(part.row_ptr[row], part.row_ptr[row + 1])
         ]
+
+    def to_arrays(self, *, sparse: bool = False) -> tuple[Any, ...]:
+        """`P[state, action, next]` and `R[state, action]`; if `sparse`, what `from_pairs` takes.
+
+        An absent pair pays the worst infinity, and a terminal state loops. One last state is added
+        for the end, if a `done` transition names a state with actions or a terminal state pays.
+        """
+        return pair_arrays(self) if sparse else dense_arrays(self)
 
     def at(self, step: int) -> "MDP":
         """The model that holds at `step`, by itself."""

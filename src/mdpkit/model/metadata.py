@@ -38,10 +38,18 @@ class Metadata:
     threshold: float | None = None  # the mean return at which the environment counts as solved
     notes: tuple[str, ...] = ()  # things that a reader of any answer should be told
     axes: tuple[Axis, ...] = ()  # from `discretize`: the states are the grid's points, in C order
+    fitted: bool = False  # the probabilities are frequencies: of sampled steps, or in a log
+    # From an environment: the first value and the count of each part of an observation, if finite.
+    observed: tuple[tuple[int, int], ...] | None = None
     controller: Controller | None = None
     sampler: Sampler | None = None
 
     @property
     def approximate(self) -> bool:
-        """Whether values and bounds are a grid's, and so say nothing sure about the environment."""
-        return bool(self.axes)
+        """Whether values and bounds are only the model's, and say nothing sure of its source."""
+        return bool(self.stand_in)
+
+    @property
+    def stand_in(self) -> str:
+        """What to call a model that only approximates its source; else ""."""
+        return "grid model" if self.axes else "fitted model" if self.fitted else ""

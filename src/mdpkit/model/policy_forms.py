@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.agents import ModelAgent, is_agent
 from mdpkit.model.alignment import aligned, axis_labels, label_positions
 from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
 from mdpkit.model.defaults import rounding_allowance
+from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.model.policy_function import PolicyFunction
@@ -16,12 +18,17 @@ from mdpkit.runtime.memory import require_memory
 
 _FORMS = (
     "one action per state, a states x actions table of probabilities, a dict, a function, "
-    'or "uniform"'
+    'greedy(Q), an agent, or "uniform"'
 )
+_IF_Q = "If these are Q values, give greedy(Q)."
 
 
 def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     """A policy in any of its forms. One by step must have `horizon` steps, if that is given."""
+    if isinstance(given, Greedy):
+        return given.policy(mdp, horizon)
+    if is_agent(given):
+        return Policy(mdp.rows, _rows(mdp, ModelAgent(mdp, given).actions()))
     if callable(given):
         return _from_function(mdp, PolicyFunction(mdp, given, horizon is not None), horizon)
     given = _by_label(mdp, given, horizon)
@@ -70,7 +77,7 @@ def require_open_actions(mdp: MDP, policy: Policy, horizon: int, ignored: Bools 
             missing = closed & (policy.weights(step) > 0) & acting[mdp.rows.row_states]
             for row in np.flatnonzero(missing)[:1].tolist():
                 state, action = mdp.rows.row_states[row], mdp.actions[mdp.row_actions[row]]
-                raise ModelError(f"At step {step}: {_missing_action(mdp.at(step), state, action)}")
+                raise ModelError(f"At step {step}: {missing_action(mdp.at(step), state, action)}")
 
 
 def steps_of(mdp: MDP, given: Any, horizon: int | None = None) -> int | None:
@@ -213,7 +220,7 @@ def _from_names(mdp: MDP, policy: Mapping[Any, Any]) -> tuple[Ints, Ints, Floats
         for action, chance in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
             position = mdp.action_index.find(action)
             if position is None:
-                raise _missing_action(mdp, state, action)
+                raise missing_action(mdp, state, action)
             states.append(state)
             actions.append(position)
             chances.append(chance)
@@ -227,7 +234,7 @@ def _mixed(mdp: MDP, states: Ints, actions: Ints, chances: Floats) -> Rule:
         wrong = int(np.argmin(chances > 0))
         raise ModelError(
             f"The policy gives action {mdp.actions[actions[wrong]]!r} in state "
-            f"{mdp.states[states[wrong]]!r} the probability {chances[wrong]}; give 0 to 1."
+            f"{mdp.states[states[wrong]]!r} the probability {chances[wrong]}; give 0 to 1. {_IF_Q}"
         )
     rows = _find_rows(mdp, states, actions)
     totals = np.bincount(states, chances, mdp.n_states)
@@ -239,7 +246,8 @@ def _mixed(mdp: MDP, states: Ints, actions: Ints, chances: Floats) -> Rule:
                 f"The policy has no action for state {name!r}; choose from {mdp.actions_in(name)}."
             )
         raise ModelError(
-            f"The policy's probabilities in state {name!r} sum to {totals[state]:.10g}, not 1."
+            f"The policy's probabilities in state {name!r} sum to {totals[state]:.10g}, not 1. "
+            f"{_IF_Q}"
         )
     weights = np.bincount(rows, chances / totals[states], mdp.n_pairs).astype(float, copy=False)
     sure = len(rows) == np.count_nonzero(totals)
@@ -253,11 +261,11 @@ def _find_rows(mdp: MDP, states: Ints, actions: Ints) -> Ints:
     wanted = states * mdp.n_actions + actions
     rows = np.minimum(np.searchsorted(pairs, wanted), len(pairs) - 1)
     for wrong in np.flatnonzero(pairs[rows] != wanted)[:1]:
-        raise _missing_action(mdp, int(states[wrong]), mdp.actions[actions[wrong]])
+        raise missing_action(mdp, int(states[wrong]), mdp.actions[actions[wrong]])
     return rows
 
 
-def _missing_action(mdp: MDP, state: int, action: Any) -> ModelError:
+def missing_action(mdp: MDP, state: int, action: Any) -> ModelError:
     name = mdp.states[state]
     return ModelError(
         f"The policy takes action {action!r} in state {name!r}, which has no such action; "

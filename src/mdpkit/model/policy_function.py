@@ -1,15 +1,17 @@
 """A user's function as a policy: it is asked for an action in each state."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError, setting
+from mdpkit.model.agents import parameters_of
 from mdpkit.model.arrays import Ints
 from mdpkit.model.mdp import MDP
+from mdpkit.model.observations import name_of
 from mdpkit.model.variables import Combinations, name_from, variable_names
 
 
@@ -19,10 +21,7 @@ class PolicyFunction:
     def __init__(self, mdp: MDP, function: Callable[..., Any], has_horizon: bool) -> None:
         self._mdp, self._function = mdp, function
         fields = variable_names(mdp.states)
-        try:
-            parameters = [*inspect.signature(function).parameters.values()]
-        except (TypeError, ValueError):  # some built-in functions have no signature
-            parameters = []
+        parameters, self._known = parameters_of(function), dict[Any, int]()
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         needed = [p.name for p in named if p.default is p.empty and p.name not in fields]
         self.takes_step = "t" in needed and (bool(fields) or needed[0] != "t")
@@ -46,13 +45,18 @@ class PolicyFunction:
         if self.takes_step and step is None:
             raise ModelError(f"The policy takes the step t, which needs {setting('horizon')}.")
         acting, found = ~self._mdp.rows.terminal, np.full(self._mdp.n_states, -1)
-        found[acting] = np.fromiter(self._asking(acting, step), np.int64)
+        states = compress(self._mdp.states, acting.tolist())
+        found[acting] = np.fromiter(self._asking(states, step), np.int64)
         return found
 
-    def _asking(self, acting: Any, step: int | None) -> Iterator[int]:
-        function, taken, known = self._function, self._taken.items(), dict[Any, int]()
+    def action(self, state: int, step: int) -> int:
+        """The same for the state at this position."""
+        return next(self._asking([self._mdp.states[state]], step))
+
+    def _asking(self, states: Iterable[Any], step: int | None) -> Iterator[int]:
+        function, taken, known = self._function, self._taken.items(), self._known
         time = {"t": step} if self.takes_step else {}
-        for state in compress(self._mdp.states, acting.tolist()):
+        for state in states:
             try:
                 if self._by_name:
                     action = function(state, **time)
@@ -72,8 +76,8 @@ class PolicyFunction:
 
     def _position(self, state: Any, action: Any) -> int:
         mdp, name = self._mdp, action
-        if isinstance(action, np.ndarray) and action.ndim == 0:  # as from np.where
-            name = action.item()
+        if isinstance(action, np.ndarray):  # as from np.where
+            name = name_of(action)
         elif isinstance(action, Mapping) and action:
             fits = action.keys() == {*variable_names(mdp.actions)}
             name = name_from(mdp.actions, action, "action") if fits else action

@@ -1,11 +1,10 @@
 """Every kind of policy as one function of the observation and the step."""
 
 import copy
-import inspect
 import random
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -13,15 +12,21 @@ import numpy as np
 from gymnasium import spaces
 
 from mdpkit.errors import ModelError
+from mdpkit.model.agents import ModelAgent, action_mask, is_agent, observer_of
+from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
+from mdpkit.model.observations import leaves, name_of
+from mdpkit.model.policy_forms import missing_action
+from mdpkit.model.policy_function import PolicyFunction
 from mdpkit.simulation.model_env import ModelEnv
 from mdpkit.simulation.tabular_policies import TabularPolicy, of_solution, of_table
 from mdpkit.sources.gym import envs
 from mdpkit.sources.gym.interpolation import GridController
 from mdpkit.sources.gym.observer import Observer
+from mdpkit.sources.gym.spaces import levels, member
 
 Choose = Callable[[Any, int], Any]
-Learn = Callable[[Any, Any, float, bool, bool], None]  # ..., terminated, truncated
+_MOST_REMEMBERED = 10_000
 
 
 class Actor(NamedTuple):
@@ -35,9 +40,8 @@ def make_actor(policy: Any, env: Any, seed: int) -> Actor:
     rng = random.Random(seed)
     if isinstance(policy, str):
         return _random_actor(policy, env, rng)
-    if hasattr(policy, "decide"):
-        decide = policy.decide
-        return Actor(lambda observation, _: decide(observation))
+    if is_agent(policy):
+        return Actor(observer_of(policy))
     if callable(policy):
         return Actor(lambda observation, _: policy(observation))
     if not hasattr(policy, "policy_at"):
@@ -46,26 +50,30 @@ def make_actor(policy: Any, env: Any, seed: int) -> Actor:
         _check_actions(controller.env_actions, policy.mdp, env)
         return Actor(controller.actor(policy))
     else:
-        plan = of_solution(policy)
+        plan = of_solution(policy, env)
     return _planned(plan, env, rng)
 
 
-def make_learner(agent: Any) -> Learn:
-    """`done` tells the agent that the episode is over; one that asks is also told `truncated`."""
-    if not hasattr(agent, "learn"):
-        raise ModelError(
-            "train=True needs an agent with decide(observation) and "
-            "learn(observation, action, reward, done)."
-        )
-    learn, asks = agent.learn, "truncated" in inspect.signature(agent.learn).parameters
+def make_model_actor(policy: Any, mdp: MDP, env: Any, seed: int, limit: int | None) -> Actor:
+    """For `env`, which is `to_env(mdp)`: the policy is read as `evaluate` reads it."""
+    if isinstance(policy, Greedy):  # `env` has turned costs into rewards
+        return _planned(TabularPolicy(policy.policy(mdp, None), mdp), env, random.Random(seed))
+    if is_agent(policy):
+        ask: Choose = ModelAgent(mdp, policy).action
+    elif callable(policy):
+        ask = PolicyFunction(mdp, policy, limit is not None).action
+    else:
+        return make_actor(policy, env, seed)
+    offered = lru_cache(_MOST_REMEMBERED)(lambda state: action_mask(mdp, state).tobytes())
 
-    def teach(seen: Any, action: Any, reward: float, terminated: bool, truncated: bool) -> None:
-        if asks:
-            learn(seen, action, reward, terminated or truncated, truncated=truncated)
-        else:
-            learn(seen, action, reward, terminated or truncated)
+    def choose(state: int, step: int) -> int:
+        if mdp.rows.terminal[state]:  # a start, where any action ends the episode
+            return 0
+        if not offered(state)[action := ask(state, step)]:
+            raise missing_action(mdp, state, mdp.actions[action])
+        return int(action)
 
-    return teach
+    return Actor(choose)
 
 
 def _random_actor(name: str, env: Any, rng: random.Random) -> Actor:
@@ -95,7 +103,7 @@ def _planned(plan: TabularPolicy, env: Any, rng: random.Random) -> Actor:
 
 def _follow(plan: TabularPolicy, env: Any, rng: random.Random) -> Choose:
     mdp, space = plan.mdp, env.observation_space
-    actions = list(range(mdp.n_actions) if _own(env) else mdp.actions)
+    actions = range(mdp.n_actions) if _own(env) else _env_actions(mdp, env.action_space)
     _check_actions(actions, mdp, env)
     table = plan.table()
     mixed = table.dtype.kind == "f"
@@ -113,13 +121,13 @@ def _follow(plan: TabularPolicy, env: Any, rng: random.Random) -> Choose:
             return choose
     if not isinstance(observer, Observer):
         position = mdp.state_index.position
-        return lambda seen, step: choose(position(_hashable(seen)), step)
+        return lambda seen, step: choose(position(name_of(seen)), step)
 
-    locate, state = observer.locate, 0
+    locate, key, state = observer.locate, observer.key, 0
 
     def choose_with_memory(observation: Any, step: int) -> Any:
         nonlocal state
-        state = locate(observation, step, state if step else None)
+        state = locate(observation if key is None else key(env), step, state if step else None)
         return choose(state, step)
 
     return choose_with_memory
@@ -153,13 +161,21 @@ def _sampler(table: Any, mdp: MDP, actions: Sequence[Any], rng: random.Random) -
     return choose
 
 
-def _hashable(observation: Any) -> Any:
-    return tuple(observation.tolist()) if isinstance(observation, np.ndarray) else observation
+def _env_actions(mdp: MDP, space: Any) -> Sequence[Any]:
+    """What `step` takes for each of the model's actions."""
+    if own := getattr(mdp.about.controller, "env_actions", None):
+        return [*own]
+    parts = len(levels(space) or ())
+    return [
+        member(name, space) if isinstance(name, tuple) and len([*leaves(name)]) == parts else name
+        for name in mdp.actions
+    ]
 
 
 def _check_actions(actions: Sequence[Any], mdp: MDP, env: Any) -> None:
     for action, name in zip(actions, mdp.actions, strict=True):
-        if np.shape(action) != (env.action_space.shape or ()) or action not in env.action_space:
+        shape = env.action_space.shape
+        if (shape is not None and np.shape(action) != shape) or action not in env.action_space:
             raise ModelError(
                 f"The policy's action {name!r} is not among those of {envs.env_name(env)}, "
                 f"{env.action_space}. Solve the environment that you play."

@@ -1,11 +1,13 @@
 """The loop that plays episodes."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mdpkit.errors import setting
-from mdpkit.simulation.actors import Choose, Learn
+from mdpkit.simulation.actors import Choose
+from mdpkit.simulation.learning import Learn
 
 # Without a step limit, an episode counts as endless after this many steps: a random walk takes
 # 6,500 on average to cross CliffWalking. Once one has, the others get less patience.
@@ -46,22 +48,22 @@ def run_episodes(
     return episodes
 
 
+def kept(observation: Any) -> Any:
+    """A copy, because an environment may hand out one array and change it at every step."""
+    return observation if isinstance(observation, int) else copy.deepcopy(observation)
+
+
 def _run(
     env_step: Callable[[Any], Any], seen: Any, choose: Choose, learn: Learn | None, limit: int
 ) -> Episode:
-    total = 0.0
+    total, seen = 0.0, seen if learn is None else kept(seen)
     for step in range(limit):
         action = choose(seen, step)
         next_seen, reward, terminated, truncated, _ = env_step(action)
         total += float(reward)
         if learn is not None:
-            learn(
-                seen,
-                action,
-                reward,
-                terminated,
-                not terminated and (truncated or step + 1 == limit),
-            )
+            next_seen, stopped = kept(next_seen), truncated or step + 1 == limit
+            learn(seen, action, reward, next_seen, terminated, not terminated and stopped)
         if terminated or truncated:
             return Episode(total, step + 1, bool(terminated), not terminated)
         seen = next_seen

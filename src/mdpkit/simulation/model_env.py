@@ -1,5 +1,6 @@
 """Any model as a Gymnasium environment."""
 
+import logging
 from bisect import bisect_right
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from mdpkit.errors import ModelError
+from mdpkit.model.agents import action_mask
 from mdpkit.model.arrays import frozen
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
@@ -19,33 +21,43 @@ Outcome = tuple[float, int, float, bool]  # probability, next state, reward, ter
 _MOST_REMEMBERED = 10_000
 
 
-def to_env(mdp: MDP, *, max_episode_steps: int | None = None) -> gymnasium.Env[int, int]:
+def to_env(
+    mdp: MDP, *, max_episode_steps: int | None = None, render_mode: str | None = None
+) -> gymnasium.Env[int, int]:
     """An environment with the model's dynamics, to test learners against the true optimum.
 
     Observations are positions in `mdp.states`, and actions positions in `mdp.actions`. An action
-    that the state lacks counts as its first one; `info["action_mask"]` marks those it has. Costs
-    become negative rewards. Without a start, episodes begin in any state that has an action.
-    A terminal state's reward is added to that of the step which arrives there.
+    that the state lacks counts as its first one, with a warning; `info["action_mask"]` marks those
+    it has. Costs become negative rewards. Without a start, episodes begin in any state that has an
+    action. A terminal state's reward is added to that of the step which arrives there.
+    With `render_mode="ansi"`, `render()` gives the map, or else the state's name.
     """
     if not isinstance(mdp, MDP):
         raise ModelError(f"to_env takes an MDP, not a {type(mdp).__name__}.")
     max_episode_steps = mdp.horizon if max_episode_steps is None else max_episode_steps
+    if render_mode not in (None, "ansi"):
+        raise ModelError(
+            f'A model has no render mode {render_mode!r}: it is drawn as text, "ansi".'
+        )
     if max_episode_steps is None:
-        return ModelEnv(mdp)
+        return ModelEnv(mdp, render_mode)
     limit = checked_count(max_episode_steps, "max_episode_steps", least=1)
-    return gymnasium.wrappers.TimeLimit(ModelEnv(mdp), limit)
+    return gymnasium.wrappers.TimeLimit(ModelEnv(mdp, render_mode), limit)
 
 
 class ModelEnv(gymnasium.Env[int, int]):
     """See `to_env`. `mdp` is the model as played: with a start, and rewards to maximise."""
 
-    def __init__(self, mdp: MDP) -> None:
+    def __init__(self, mdp: MDP, render_mode: str | None = None) -> None:
+        self.metadata = {"render_modes": ["ansi"], "render_fps": 4}
+        self.render_mode, self._warned = render_mode, False
         mdp.require_one_period("An environment")
         acting = ~mdp.rows.terminal
         if not acting.any():
             raise ModelError("No state of the model has an action, so there is nothing to play.")
         self.initial_state_distrib = acting / acting.sum() if mdp.start is None else mdp.start
-        self.mdp = replace(_maximising(mdp), start=self.initial_state_distrib)
+        about = replace(mdp.about, observed=None)  # here, positions are what is shown
+        self.mdp = replace(_maximising(mdp), start=self.initial_state_distrib, about=about)
         self.observation_space: Any = Discrete(mdp.n_states)
         self.action_space: Any = Discrete(mdp.n_actions)
         self._starts = self.initial_state_distrib.cumsum()
@@ -70,12 +82,33 @@ class ModelEnv(gymnasium.Env[int, int]):
         pair = self._state, int(action)
         if (known := self._remembered.get(pair)) is None:
             outcomes = self._outcomes(*pair)
+            self._warn_if_absent(*pair)
             known = [*accumulate(outcome[0] for outcome in outcomes)], outcomes
             if len(self._remembered) < _MOST_REMEMBERED:
                 self._remembered[pair] = known
         _, state, reward, ended = known[1][self._draw(known[0])]
         self._state = state
         return state, reward, ended, False, self._info(state)
+
+    def render(self) -> Any:
+        """The map, with @ for the agent; or else the state's name."""
+        if self.render_mode is None or self._state is None:
+            return None
+        if (cell := cell_of(self.mdp, self._state)) is None:
+            return repr(self.mdp.states[self._state])
+        rows, (row, column) = [*self.mdp.about.grid], cell
+        rows[row] = f"{rows[row][:column]}@{rows[row][column + 1 :]}"
+        return "".join(f"{line}\n" for line in rows)
+
+    def _warn_if_absent(self, state: int, action: int) -> None:
+        mdp, mask = self.mdp, action_mask(self.mdp, state)
+        if mask.any() and not mask[action] and not self._warned:
+            self._warned = True
+            logging.getLogger("mdpkit").warning(
+                f"State {mdp.states[state]!r} has no action {mdp.actions[action]!r}, so its first, "
+                f"{mdp.actions[mask.argmax()]!r}, is taken instead, as for any such action from "
+                'now on. info["action_mask"] marks those that a state has.'
+            )
 
     @cached_property
     def P(self) -> dict[int, dict[int, list[Outcome]]]:
@@ -110,10 +143,13 @@ class ModelEnv(gymnasium.Env[int, int]):
         return bisect_right(cumulative, self.np_random.random() * cumulative[-1])
 
     def _info(self, state: int) -> dict[str, Any]:
-        first, last = self.mdp.rows.state_ptr[state : state + 2]
-        mask = np.zeros(self.mdp.n_actions, np.int8)
-        mask[self.mdp.row_actions[first:last]] = 1
-        return {"action_mask": mask}
+        return {"action_mask": action_mask(self.mdp, state)}
+
+
+def cell_of(mdp: MDP, state: int) -> tuple[int, int] | None:
+    """The row and column, if the states are the cells of a map."""
+    grid = mdp.about.grid
+    return divmod(state, len(grid[0])) if grid and sum(map(len, grid)) == mdp.n_states else None
 
 
 def _maximising(mdp: MDP) -> MDP:

@@ -28,6 +28,7 @@ class Score:
         about: Metadata,
         expected: Callable[[], float | None],
         optimum: Callable[[], float | None],
+        has_costs: bool = False,
     ) -> None:
         returns, lengths, terminated, truncated = map(np.array, zip(*episodes, strict=True))
         self.name, self.step_limit, self.threshold = about.name, about.step_limit, about.threshold
@@ -37,6 +38,8 @@ class Score:
         self.truncated: Bools = frozen(truncated)
         self.cut_off: Bools = frozen(~terminated & ~truncated)
         self.mean = float(returns.mean())
+        self.costs: Floats | None = frozen(0.0 - returns) if has_costs else None
+        """Of a model with costs: each episode's total, which is minus its return."""
         self._expected, self._optimum = expected, optimum
 
     @cached_property
@@ -97,13 +100,14 @@ class Score:
         return verdict
 
     def __repr__(self) -> str:
-        n, (low, high) = len(self.returns), self.interval
+        n, (sign, total) = len(self.returns), (1, "return") if self.costs is None else (-1, "cost")
+        low, high = sorted(sign * end + 0.0 for end in self.interval)
         spread = f" ({CONFIDENCE:.0%} interval {low:.5g} to {high:.5g})" if n > 1 else ""
         endings = {"terminated": self.terminated, "truncated": self.truncated}
         endings |= {"cut off": self.cut_off} if self.cut_off.any() else {}
-        lines = [f"{self.name}: mean return {self.mean:.5g}{spread}"]
+        lines = [f"{self.name}: mean {total} {sign * self.mean + 0.0:.5g}{spread}"]
         if self.expected is not None:
-            lines.append(f"Exact expected return: {self.expected:.6g}")
+            lines.append(f"Exact expected {total}: {sign * self.expected + 0.0:.6g}")
         lines.append(
             f"Episodes: {n:,} ({', '.join(f'{a.sum():,} {name}' for name, a in endings.items())}), "
             f"{self.lengths.mean():,.1f} steps on average"

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
@@ -14,13 +12,12 @@ from mdpkit.model.arrays import Bools, pointers
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import NameIndex
 from mdpkit.model.policy import Policy
-from mdpkit.model.policy_forms import action_table, as_policy
+from mdpkit.model.policy_forms import action_table, as_policy, carried_over
 from mdpkit.model.transitions import Transitions
 from mdpkit.simulation.model_env import ModelEnv
-from mdpkit.sources.gym import envs, from_gym
-from mdpkit.sources.gym.observer import Observer
+from mdpkit.sources.gym import envs, from_gym, spaces
 
-_MOST_OBSERVATIONS = 10_000_000
+_MOST_MEMBERS = 10_000_000
 
 
 class TabularPolicy(NamedTuple):
@@ -51,7 +48,7 @@ class TabularPolicy(NamedTuple):
             table = self._with_actions_of(exact, table)
         if self.mdp.states != exact.states:
             observer = exact.about.controller
-            shown = observer.observations if isinstance(observer, Observer) else exact.states
+            shown = getattr(observer, "observations", None) or exact.states
             found = (self.mdp.state_index.find(observation) for observation in shown)
             columns = np.array([-1 if position is None else position for position in found])
             table = np.where(columns < 0, -1, table[:, columns])
@@ -83,10 +80,18 @@ def exact_model(env: Any) -> MDP | None:
         return None
 
 
-def of_solution(solution: Any) -> TabularPolicy:
+def of_solution(solution: Any, env: Any) -> TabularPolicy:
+    """In a model, it is matched by names, as `evaluate` matches it."""
     if solution.objective.horizon == 0:
         raise ModelError("This solution has a horizon of 0 steps, so it takes no action.")
+    if isinstance(core := envs.unwrapped(env), ModelEnv) and not _of_positions(solution, core.mdp):
+        return TabularPolicy(carried_over(solution.decisions, solution.mdp, core.mdp), core.mdp)
     return TabularPolicy(solution.decisions, solution.mdp)
+
+
+def _of_positions(solution: Any, mdp: MDP) -> bool:
+    """Whether it is the solution of `to_env(mdp)`, whose names are the positions in `mdp`."""
+    return bool(solution.mdp.about.name == ModelEnv.__name__ != mdp.about.name)
 
 
 def of_table(policy: Any, env: Any) -> TabularPolicy:
@@ -99,7 +104,7 @@ def of_table(policy: Any, env: Any) -> TabularPolicy:
         policy = policy.reshape(len(observations), *policy.shape[len(shape) :])
     try:
         acting = _covered(policy, observations)
-        return _read(policy, _outline(observations, env.action_space, acting))
+        return _read(policy, _outline(observations, env, acting))
     except ModelError:
         if (exact := exact_model(env)) is None:
             raise
@@ -115,23 +120,13 @@ def _read(given: Any, mdp: MDP) -> TabularPolicy:
 
 def _finite_observations(env: Any) -> tuple[tuple[int, ...], Sequence[Any]]:
     """How many values each part of an observation takes, and every observation."""
-    space: Any = env.observation_space
-    compound = isinstance(space, spaces.Tuple | spaces.MultiDiscrete)
-    parts = [space[i] for i in range(len(space))] if compound else [space]
-    if all(isinstance(part, spaces.Discrete) for part in [*parts, env.action_space]):
-        shape = tuple(int(part.n) for part in parts)
-        if not compound:
-            return shape, _values(space)
-        if math.prod(shape) <= _MOST_OBSERVATIONS:
-            return shape, tuple(product(*map(_values, parts)))
+    seen, done = spaces.levels(env.observation_space), spaces.levels(env.action_space)
+    if seen and done and all(math.prod(map(len, each)) <= _MOST_MEMBERS for each in (seen, done)):
+        return tuple(map(len, seen)), spaces.members(env.observation_space)
     raise ModelError(
         f"A table cannot cover the observations and actions of {envs.env_name(env)}. Give a "
-        "function of the observation, or the Solution of a model made by discretize."
+        "function of the observation, or the Solution of a model made by explore or discretize."
     )
-
-
-def _values(space: Any) -> range:
-    return range(space.start, space.start + space.n)
 
 
 def _covered(policy: Any, observations: Sequence[Any]) -> Bools:
@@ -149,11 +144,12 @@ def _covered(policy: Any, observations: Sequence[Any]) -> Bools:
     return covered
 
 
-def _outline(observations: Sequence[Any], action_space: Any, acting: Bools) -> MDP:
+def _outline(observations: Sequence[Any], env: Any, acting: Bools) -> MDP:
     """A model with the right names and no dynamics, to read a policy against."""
-    actions = _values(action_space)
+    actions = spaces.members(env.action_space)
     state_ptr = pointers(acting * len(actions))
     n_rows = state_ptr[-1]
     no_entries = np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0)
     rows = Transitions(state_ptr, *no_entries, ending=np.ones(n_rows))
-    return MDP(observations, actions, rows, np.arange(n_rows) % len(actions), np.zeros(n_rows))
+    pairs = np.arange(n_rows) % len(actions), np.zeros(n_rows)
+    return MDP(observations, actions, rows, *pairs, about=envs.about_env(env))

@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.simulation.episodes import kept
 from mdpkit.sources.atomic import atomic_path
 from mdpkit.sources.gym import envs
 
@@ -31,11 +32,13 @@ class Step(NamedTuple):
     truncated: bool
 
     def __str__(self) -> str:
+        seen, action = _brief(self.observation), _brief(self.action)
+        return self.line(f"saw {seen}, did {action}, got {self.reward:.4g}")
+
+    def line(self, words: str) -> str:
+        """`words`, between the step's number and how it ended the episode."""
         ending = ", terminated" if self.terminated else ", truncated" if self.truncated else ""
-        return (
-            f"{self.episode}.{self.step}: saw {_brief(self.observation)}, did "
-            f"{_brief(self.action)}, got {self.reward:.4g}{ending}"
-        )
+        return f"{self.episode}.{self.step}: {words}{ending}"
 
 
 def _brief(thing: Any) -> str:
@@ -58,14 +61,14 @@ class Watched(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._episode, self._step, self._seen = -1, 0, None
 
     def reset(self, **settings: Any) -> Any:
-        self._seen, info = self.env.reset(**settings)
-        self._episode, self._step = self._episode + 1, 0
+        seen, info = self.env.reset(**settings)
+        self._episode, self._step, self._seen = self._episode + 1, 0, kept(seen)
         self._on_state(self._episode)
-        return self._seen, info
+        return seen, info
 
     def step(self, action: Any) -> Any:
         seen, reward, terminated, truncated, _ = result = self.env.step(action)
-        ending = bool(terminated), bool(truncated)
+        seen, ending = kept(seen), (bool(terminated), bool(truncated))
         self._on_step(
             Step(self._episode, self._step, self._seen, action, float(reward), seen, *ending)
         )

@@ -123,7 +123,7 @@ def _continuous_env(source: Any, make_kwargs: dict[str, Any]) -> Any:
     if not envs.is_continuous(env):
         raise ModelError(
             f"The observations of {envs.env_name(env)} are not arrays of real numbers, so there is "
-            "nothing to discretize. For an exact model, use from_gym or from_function."
+            "nothing to discretize. For an exact model, use from_gym or explore."
         )
     return env
 

@@ -13,7 +13,10 @@ from mdpkit.sources.gym import envs
 StepFunction = Callable[[Any, Any], Any]  # (state, action) to (next state, reward, done)
 
 _N_STARTS, _N_TRIAL_STEPS, _N_PROBES = 256, 64, 256
-_USE_A_FUNCTION = "Give discretize a function step(state, action) -> (next_state, reward, done)."
+_USE_A_FUNCTION = (
+    "Give discretize a function step(state, action) -> (next_state, reward, done); or if the "
+    "states are finite, use explore."
+)
 
 
 class Outcomes(NamedTuple):

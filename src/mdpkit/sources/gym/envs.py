@@ -1,11 +1,13 @@
 """Making an environment, and looking through its wrappers."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, setting
 from mdpkit.model.metadata import Metadata
+from mdpkit.sources.gym import spaces
 from mdpkit.sources.maps import map_rows
 
 # The classes of Gymnasium, and of the old Gym, whose `step` and `reset` pass episodes on unchanged.
@@ -24,6 +26,11 @@ _ONLOOKERS = {
 
 def as_env(source: Any, make_kwargs: Mapping[str, Any]) -> Any:
     """Make the environment if `source` is an id; return anything else as it is."""
+    if "gamma" in make_kwargs and not (isinstance(source, str) and _takes_gamma(source)):
+        raise ModelError(
+            f"gamma is called discount here: give {setting('discount', make_kwargs['gamma'])} when "
+            "you make or solve the model."
+        )
     if isinstance(source, str):
         return _make(source, make_kwargs)
     if make_kwargs:
@@ -42,6 +49,15 @@ def real_env(source: Any, make_kwargs: Mapping[str, Any]) -> Any:
     if not all(hasattr(env, part) for part in ("observation_space", "action_space", "step")):
         raise ModelError(f"Expected a Gymnasium environment or its id, not a {type(env).__name__}.")
     return env
+
+
+def _takes_gamma(env_id: str) -> bool:
+    """Whether that is one of the environment's own options."""
+    from gymnasium.envs.registration import load_env_creator, registry
+
+    maker = getattr(registry.get(env_id.rpartition(":")[2]), "entry_point", None)
+    maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    return maker is not None and "gamma" in inspect.signature(maker).parameters
 
 
 def _make(env_id: str, make_kwargs: Mapping[str, Any]) -> Any:
@@ -91,12 +107,14 @@ def is_continuous(env: Any) -> bool:
 
 
 def about_env(env: Any) -> Metadata:
-    """The name, step limit and threshold."""
+    """The name, step limit, threshold and range of observations."""
+    levels = spaces.levels(getattr(env, "observation_space", None))
     limits = [vars(layer).get("_max_episode_steps") for layer in [*layers(env)][:-1]]
     return Metadata(
         name=env_name(env),
         step_limit=min(filter(None, limits), default=None),
         threshold=getattr(getattr(unwrapped(env), "spec", None), "reward_threshold", None),
+        observed=tuple((level.start, len(level)) for level in levels or ()),
     )
 
 
@@ -105,12 +123,21 @@ def meddler(env: Any, method: str, down_to: Any) -> str | None:
     for layer in layers(env):
         if layer is down_to:
             break
-        author = _authors(layer, method)[0]
-        library = author.__module__.partition(".")[0]
-        onlooker = library in ("gymnasium", "gym") and author.__name__ in _ONLOOKERS
-        if not onlooker or method in vars(layer):
+        if not _passes_on(layer, method):
             return f"the wrapper {type(layer).__name__}"
     return None
+
+
+def only_watches(wrapper: Any) -> bool:
+    """Whether episodes are the same without this wrapper, but for their limit."""
+    return _passes_on(wrapper, "step") and _passes_on(wrapper, "reset")
+
+
+def _passes_on(wrapper: Any, method: str) -> bool:
+    author = _authors(wrapper, method)[0]
+    library = author.__module__.partition(".")[0]
+    onlooker = library in ("gymnasium", "gym") and author.__name__ in _ONLOOKERS
+    return onlooker and method not in vars(wrapper)
 
 
 def overrider(env: Any, method: str) -> str | None:

@@ -79,8 +79,8 @@ def _env_draft(env: Any) -> Draft:
         raise ModelError(
             f"{envs.env_name(env)} has no exact model: {culprit} replaces step, so it may change "
             "rewards, observations, actions or endings in ways that the model knows nothing of. "
-            "Give the environment without it, or a table P of the true dynamics; to change only "
-            "rewards, use mdp.replace(rewards=...)."
+            "Find its model with explore, or give the environment without it, or a table P of the "
+            "true dynamics; to change only rewards, use mdp.replace(rewards=...)."
         )
 
     draft = blackjack_draft(owner) if blackjack else read_table(owner.P)
@@ -124,9 +124,12 @@ def _why_no_table(env: Any) -> str:
             f"A {type(env).__name__} is no Gymnasium id, environment or table P. For other forms "
             "of a model, see from_arrays, from_table, from_function and load."
         )
-    cure = "Describe its dynamics with from_function or from_table."
+    cure = "Find its model by stepping it, with mdpkit.explore(env), and use that in its place."
     if envs.is_continuous(env):
-        cure = "Its observations are continuous: approximate it on a grid with discretize."
+        cure = (
+            "Its observations are real numbers: approximate it on a grid with discretize, or if "
+            "they take only finitely many values, find its model with explore."
+        )
     return f"{envs.env_name(env)} has no table of transitions (env.unwrapped.P). {cure}"
 
 

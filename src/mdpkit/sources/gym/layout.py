@@ -11,6 +11,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.metadata import Axis
 from mdpkit.model.names import given_names
+from mdpkit.model.observations import name_of
 from mdpkit.sources.counts import checked_count
 from mdpkit.sources.gym.describe import box_bounds
 
@@ -107,7 +108,7 @@ def read_actions(actions: Any, space: Any) -> tuple[Sequence[Any], Sequence[Any]
 
 def _name(action: Any) -> Any:
     if not isinstance(action, list | tuple | np.ndarray | np.generic):
-        return action
+        return name_of(action)
     numbers = np.ravel(action).tolist()
     return numbers[0] if len(numbers) == 1 else tuple(numbers)
 

@@ -1,0 +1,178 @@
+"""The policy that a table of Q values stands for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.alignment import aligned, axis_labels
+from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
+from mdpkit.model.mdp import MDP
+from mdpkit.model.names import NameIndex
+from mdpkit.model.observations import leaves, name_of, observations_of
+from mdpkit.model.policy import Policy, Rule
+from mdpkit.model.variables import Combinations
+
+
+def greedy(Q: Any, epsilon: float = 0.0, *, minimize: bool | None = None) -> "Greedy":
+    """The policy that takes each state's first best action, for `evaluate` and `play`.
+
+    `Q` is a states x actions table; an array with an axis for each part of the observation, then
+    one for the action; or a dict, by state or by `(state, action)`, whose gaps count as 0. It is
+    copied, so further learning leaves the policy as it is.
+    With the chance `epsilon`, any action that the state has is taken instead.
+    Best is least if the model has costs, unless `minimize` says otherwise.
+    """
+    if not isinstance(epsilon, Real) or not 0 <= float(epsilon) <= 1:
+        raise ModelError(f"epsilon is {epsilon!r}; give a chance from 0 to 1.")
+    if isinstance(Q, Mapping):
+        own: Any = {name_of(key): _copied(entry) for key, entry in Q.items()}
+    elif axis_labels(Q) is None:
+        own = as_floats(Q, "Q")
+    else:
+        own = Q.copy() if hasattr(Q, "copy") else Q.clone()
+    return Greedy(own, float(epsilon), minimize)
+
+
+def _copied(entry: Any) -> Any:
+    return dict(entry) if isinstance(entry, Mapping) else as_floats(entry, "Each entry of Q")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Greedy:
+    """See `greedy`."""
+
+    q: Any
+    epsilon: float
+    minimize: bool | None
+
+    def policy(self, mdp: MDP, horizon: int | None) -> Policy:
+        merits = self._merits(mdp)
+        if mdp.periods is None or horizon is None:
+            return Policy(mdp.rows, self._rule(mdp, merits, None))
+        policy = Policy(mdp.rows, horizon=horizon)
+        for left in range(1, horizon + 1):
+            policy.add(left, self._rule(mdp, merits, mdp.period(horizon - left).closed))
+        return policy
+
+    def _rule(self, mdp: MDP, merits: Floats, closed: Bools | None) -> Rule:
+        rows, states, offered = mdp.rows, mdp.rows.row_states, np.ones(mdp.n_pairs, bool)
+        if closed is not None:
+            offered = ~closed | ~rows.states_with(~closed)[states]
+        best = rows.best_rows(merits, offered)
+        if not self.epsilon:
+            return best
+        shares: Floats = offered / np.bincount(states, offered)[states]
+        return self.epsilon * shares + (1 - self.epsilon) * rows.marking(best)
+
+    def _merits(self, mdp: MDP) -> Floats:
+        """For each row; more is better."""
+        table = _from_dict(self.q, mdp) if isinstance(self.q, dict) else _from_array(self.q, mdp)
+        q = table[mdp.rows.row_states, mdp.row_actions]
+        for row in np.flatnonzero(np.isnan(q))[:1]:
+            state, action = mdp.states[mdp.rows.row_states[row]], mdp.actions[mdp.row_actions[row]]
+            raise ModelError(f"Q is nan for action {action!r} in state {state!r}.")
+        if self.minimize is None and mdp.minimize and _opposed(q, mdp):
+            raise ModelError(
+                "The model has costs, but Q has the opposite sign, as when an agent learns from "
+                "rewards. Give greedy minimize=False if so, or minimize=True if Q holds costs."
+            )
+        return -q if (mdp.minimize if self.minimize is None else self.minimize) else q
+
+    def __repr__(self) -> str:
+        return f"<greedy policy, epsilon {self.epsilon:g}>"
+
+
+def _opposed(q: Floats, mdp: MDP) -> bool:
+    """Whether Q looks like negated costs."""
+    ends = mdp.terminal_rewards
+    least = min(mdp.row_rewards.min(initial=0), 0 if ends is None else ends.min())
+    return bool(least == 0 and q.sum(where=np.isfinite(q)) < -1e-6 * len(q))
+
+
+def _from_array(given: Any, mdp: MDP) -> Floats:
+    table = as_floats(aligned(given, "Q", mdp.state_index, mdp.action_index), "Q")
+    if table.shape == (mdp.n_states, mdp.n_actions):
+        return table
+    if table.ndim > 1 and table.shape[-1] == mdp.n_actions:
+        cells = _cells(mdp, table.shape[:-1])
+        if cells is not None:
+            return table.reshape(-1, mdp.n_actions)[cells]
+    raise ModelError(
+        f"Q has shape {table.shape}, but the model has {mdp.n_states} states and {mdp.n_actions} "
+        "actions. Give a row for each state or observation, or a dict by state."
+    )
+
+
+def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
+    """Where each state is in an array over the observations, or over the parts of the names."""
+    states, parts = mdp.states, mdp.about.observed
+    if isinstance(states, Combinations):
+        cells = np.arange(len(states)) if states.cells is None else states.cells
+        return cells if shape == states.shape else None
+    if parts:
+        firsts, counts = zip(*parts, strict=True)
+        if shape not in (counts, (math.prod(counts),)):
+            return None
+        states = [*map(name_of, observations_of(mdp))]
+    elif len(shape) > 1:
+        firsts, counts = (0,) * len(shape), shape
+    else:
+        return None
+    acting = np.flatnonzero(~mdp.rows.terminal)
+    cells = np.zeros(mdp.n_states, np.int64)
+    try:
+        places = np.array([[*leaves(states[state])] for state in acting]) - np.array(firsts)
+        cells[acting] = np.ravel_multi_index(tuple(places.T), counts)
+    except (TypeError, ValueError):
+        return None
+    return cells
+
+
+def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
+    """An environment may show more than its model has, as Blackjack does once a hand is bust."""
+    table, lenient, used = (
+        np.zeros((mdp.n_states, mdp.n_actions)),
+        mdp.about.observed is not None,
+        0,
+    )
+    entries = [*_by_state(given, mdp)]
+    found = _states_by_name(mdp, [state for state, _ in entries])
+    for (state, entry), states in zip(entries, found, strict=True):
+        if not states and not lenient:
+            mdp.state_index.position(state)
+        used += bool(states)
+        if isinstance(entry, dict):
+            for action, value in entry.items():
+                table[states, mdp.action_index.position(action)] = as_floats(value, "Q")
+        elif entry.shape == (mdp.n_actions,):
+            table[states] = entry
+        else:
+            raise ModelError(f"Q[{state!r}] is {entry}; give one number for each action.")
+    if entries and not used:
+        mdp.state_index.position(entries[0][0])
+    return table
+
+
+def _by_state(given: dict[Any, Any], mdp: MDP) -> Any:
+    for key, entry in given.items():
+        paired = not isinstance(entry, dict) and not entry.ndim and isinstance(key, tuple)
+        yield (key[0], {key[1]: entry}) if paired and len(key) == 2 else (key, entry)
+
+
+def _states_by_name(mdp: MDP, names: Sequence[Any]) -> list[list[int]]:
+    """The keys name states, or else what is shown, which several states may share."""
+    index: NameIndex = mdp.state_index
+    named = [[] if (state := index.find(name)) is None else [state] for name in names]
+    observations = getattr(mdp.about.controller, "observations", None)
+    if observations is None:
+        return named
+    showing: dict[Any, list[int]] = {}
+    for state, seen in enumerate(observations):
+        showing.setdefault(name_of(seen), []).append(state)
+    shown = [showing.get(name, []) for name in names]
+    return shown if sum(map(bool, shown)) >= sum(map(bool, named)) else named

@@ -1,0 +1,158 @@
+"""`explore`: the model of a finite environment that has no table."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.arrays import pointers
+from mdpkit.model.build import build
+from mdpkit.model.defaults import checked_discount
+from mdpkit.model.draft import Draft, Rewards
+from mdpkit.model.mdp import MDP
+from mdpkit.model.metadata import Metadata
+from mdpkit.model.names import NameIndex, ordered_names
+from mdpkit.model.observations import name_of
+from mdpkit.sources.counts import checked_count
+from mdpkit.sources.drafting import positions_in
+from mdpkit.sources.gym import envs, layout, spaces
+from mdpkit.sources.gym.observer import Observer
+from mdpkit.sources.gym.search import Brief, Search
+from mdpkit.sources.gym.snapshots import Changed, Place, borrowed
+from mdpkit.sources.status_line import status_line
+
+_MOST_ACTIONS = 10_000
+
+
+def explore(
+    source: Any,
+    *,
+    key: Callable[[Any], Any] | None = None,
+    samples: int | None = None,
+    actions: Any = None,
+    discount: float | None = None,
+    max_states: int | None = None,
+    progress: bool | None = None,
+    **make_kwargs: Any,
+) -> MDP:
+    """The model of any finite environment, found by taking every action in every state.
+
+    It is exact if steps are deterministic, and else fitted to samples. Truncation is ignored, and
+    the environment is left as it was. The solution plays in the real environment.
+
+    Parameters
+    ----------
+    source : an environment, wrapped or not, or an id (other keywords go to `gymnasium.make`).
+    key : a function from the environment to its state; by default the state is the observation.
+        A state that is found to behave in two ways is a `ModelError`.
+    samples : steps for each state and action; by default 1, or 100 if steps prove random.
+    actions : the actions to try; by default, all.
+    max_states : by default 100,000, or 10,000 where they look endless.
+    progress : count states on standard error after a second; by default, if that is a terminal.
+    """
+    env = envs.real_env(source, make_kwargs)
+    if key is not None and not callable(key):
+        raise ModelError(f"key is {key!r:.60}; give a function from the environment to its state.")
+    discount = None if discount is None else checked_discount(discount)
+    brief = Brief(
+        env,
+        key,
+        *_actions(env, actions),
+        None if samples is None else checked_count(samples, "samples", least=1),
+        None if max_states is None else checked_count(max_states, "max_states", least=1),
+    )
+    with status_line(progress) as show:
+        search = _searched(brief, show)
+    return build(replace(_draft(brief, search), discount=discount))
+
+
+def _actions(env: Any, given: Any) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Their names, and what `step` takes for each."""
+    space, levels = env.action_space, spaces.levels(env.action_space)
+    if given is not None:
+        return layout.read_actions(given, space)
+    if levels is None or math.prod(map(len, levels)) > _MOST_ACTIONS:
+        raise ModelError(
+            f"{envs.env_name(env)} has too many actions to try them all: {space!s:.80}. List some "
+            "in actions=; or if its states are continuous too, use discretize."
+        )
+    names = spaces.members(space)
+    return names, [spaces.member(name, space) for name in names]
+
+
+def _searched(brief: Brief, show: Callable[[str], None]) -> Search:
+    """Begin again whenever something that the snapshots share turns out to change."""
+    varying: set[Place] = set()
+    while True:
+        try:
+            with borrowed(brief.env, varying) as rewinder:
+                search = Search(brief, rewinder, show)
+                try:
+                    search.run()
+                except Exception:
+                    rewinder.check_constants()  # if that was the cause, this error means nothing
+                    raise
+                rewinder.check_constants()
+                return search
+        except Changed as changed:
+            varying.update(changed.places)
+
+
+def _draft(brief: Brief, search: Search) -> Draft:
+    states = ordered_names(search.states)
+    with suppress(TypeError):
+        states = states if isinstance(states, range) else tuple(sorted(states))
+    places, n_actions = positions_in(search.states, states), len(brief.actions)
+    tallies = [tally for visit in search.visits.values() for tally in visit.tallies]
+    targets, rewards, done = zip(*(outcome for tally in tallies for outcome in tally), strict=True)
+    start = np.zeros(len(states))
+    start[places[[*search.starts]]] = [*search.starts.values()]
+    observations = [search.observations[number] for number in places.argsort()]
+    observer = Observer(
+        partial(_locate, NameIndex(states, "state")),
+        observations if search.observable else None,
+        brief.key,
+        brief.env_actions,
+    )
+    return Draft(
+        states=states,
+        actions=brief.actions,
+        row_states=places[[*search.visits]].repeat(n_actions),
+        row_actions=np.tile(np.arange(n_actions), len(search.visits)),
+        row_ptr=pointers(np.array([*map(len, tallies)])),
+        targets=places[[*targets]],
+        probabilities=np.array([n for tally in tallies for n in tally.values()]) / search.samples,
+        rewards=Rewards(per_entry=np.array(rewards)),
+        done=np.array(done),
+        start=start / start.sum(),
+        about=replace(_about(brief, search), controller=observer),
+        owned=True,
+    )
+
+
+def _about(brief: Brief, search: Search) -> Metadata:
+    notes = []
+    if search.random:
+        notes.append(
+            f"Steps are random, so this model is fitted to {search.samples:,} of them for each "
+            "state and action. Its values and bound are the fitted model's, and the best ones tend "
+            "to flatter. Play the policy to measure its return."
+        )
+    if len(search.starts) > 1:
+        resets = search.starts.total()
+        notes.append(f"The start, and so its value, is estimated from {resets:,} resets.")
+    return replace(envs.about_env(brief.env), fitted=search.random, notes=tuple(notes))
+
+
+def _locate(states: NameIndex, seen: Any, step: int, previous: int | None) -> int:
+    if (state := states.find(name := name_of(seen))) is None:
+        raise ModelError(
+            f"The state {name!r:.80} was never reached in exploring. Explore the environment that "
+            "you play, with the same options; if the state is rare, with more samples."
+        )
+    return state

@@ -1,0 +1,294 @@
+"""The search behind `explore`: every action is taken from a snapshot of every state.
+
+A snapshot holds more than the state's name does. So a later arrival that differs in some attribute
+is stepped too, and followed onwards, and whole episodes are played without any snapshot. Both must
+behave as the first arrival did.
+"""
+
+import copy
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from mdpkit.errors import ModelError
+from mdpkit.model.observations import leaves, name_of
+from mdpkit.runtime.memory import require_memory
+from mdpkit.sources.gym import envs, spaces
+from mdpkit.sources.gym.evidence import Outcome, Tally, conflict, two_behaviours
+from mdpkit.sources.gym.snapshots import Rewinder, Snapshot
+
+SAMPLES = 100  # for each pair, once steps prove random
+MAX_STATES, MAX_IF_SUSPECT = 100_000, 10_000
+_SUSPECT_DEPTH = 1_000  # steps from a start
+_RESETS, _RESETS_PER_START = 1_000, 20  # one of equally likely starts is missed once in e^20 times
+_RECHECK_SAMPLES = 40
+_RECHECK_STEPS = 4_000  # a smaller search than this rechecks more values of a hidden attribute
+_NOTICED = 4  # of a pair's samples, those whose arrivals count even if their outcome is known
+_WALKED_STEPS, _LONGEST_WALK = 2_000, 1_000
+_REPEATS = 2_000  # of a step that is in doubt, to tell chance from hidden state
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to search, and how."""
+
+    env: Any
+    key: Callable[[Any], Any] | None
+    actions: Sequence[Any]
+    env_actions: Sequence[Any]
+    samples: int | None
+    max_states: int | None
+
+
+@dataclass(slots=True)
+class Visit:
+    """One arrival in a state, and what each action has done from there."""
+
+    state: int
+    depth: int
+    snapshot: Snapshot
+    tallies: list[Tally]
+    taken: int = 0  # samples of each action
+
+
+class Search:
+    """States are numbered as they are met. One that only ends episodes has no visit."""
+
+    def __init__(self, brief: Brief, rewinder: Rewinder, show: Callable[[str], None]) -> None:
+        import psutil
+
+        self._brief, self._rewinder, self._show = brief, rewinder, show
+        self._about, self._key = envs.about_env(brief.env), brief.key
+        self.states: list[Any] = []
+        self.observations: list[Any] = []
+        self.observable = True  # each state shows one observation
+        self.visits: dict[int, Visit] = {}
+        self.starts = Counter[int]()
+        self.random, self.samples = False, brief.samples or 1
+        self._numbers: dict[Any, int] = {}
+        self._shown: list[Any] = []  # the names of the observations
+        self._hidden: dict[tuple[int, str], set[Any]] = {}  # by state and attribute: values tried
+        # Visits with the fewest samples go first, so that an endless search shows itself soon.
+        self._queue: list[tuple[float, int, Visit]] = []
+        self._order, self._steps, self._next_look = count(), 0, 0
+        self._suspect = brief.key is None and spaces.is_unbounded(brief.env.observation_space)
+        self._memory = psutil.Process().memory_info
+        self._memory_before = self._memory().rss
+
+    def run(self) -> None:
+        self._rewinder.reseed(0)
+        self._sample_starts()
+        self._settle()
+        self._rewinder.check_constants()
+        while not self._walk():
+            self._settle()
+        self._settle()
+
+    def _sample_starts(self) -> None:
+        seed = 0
+        while seed < max(_RESETS, _RESETS_PER_START * len(self.starts)):
+            seen = self._reset(seed)
+            state, seed = self._number(seen), seed + 1
+            self.starts[state] += 1
+            if self.starts[state] <= 4 * _NOTICED:
+                self._arrive(state, seen, 0)
+            if seed == 1 and self._key is not None:
+                self._rewinder.restore(self.visits[state].snapshot)
+                if name_of(self._key(self._brief.env)) != self.states[state]:
+                    raise ModelError(
+                        f"key gives {self.states[state]!r:.80}, but something else for a copy of "
+                        "the same state. Make it of numbers, text, tuples and arrays."
+                    )
+            self._look()
+
+    def _reset(self, seed: int) -> Any:
+        answer = self._rewinder.env.reset(seed=seed)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+            raise ModelError(f"reset gives {answer!r:.60}; it must give (observation, info).")
+        return answer[0]
+
+    def _settle(self) -> None:
+        """Work off the queue."""
+        self._rewinder.reseed(len(self.states))  # a reset may have fixed the global seeds
+        self._rewinder.has_drawn()
+        while self._queue:
+            visit = heappop(self._queue)[2]
+            if visit is not self.visits[visit.state]:
+                self._recheck(visit)
+            elif visit.taken < self.samples:
+                self._sample(visit, min(max(4 * visit.taken, 1), self.samples))
+                if visit.taken < self.samples:
+                    self._enqueue(visit, visit.taken)
+                if not self.random and (
+                    max(map(len, visit.tallies)) > 1 or self._rewinder.has_drawn()
+                ):
+                    self._turn_random()
+
+    def _enqueue(self, visit: Visit, rank: float) -> None:
+        heappush(self._queue, (rank, next(self._order), visit))
+
+    def _turn_random(self) -> None:
+        self.random, self.samples = True, self._brief.samples or SAMPLES
+        for visit in self.visits.values():
+            self._enqueue(visit, visit.taken)
+
+    def _sample(self, visit: Visit, samples: int) -> None:
+        """Bring each action up to this many samples."""
+        for action, tally in enumerate(visit.tallies):
+            for sample in range(visit.taken, samples):
+                self._rewinder.restore(visit.snapshot)
+                outcome, seen, _ = self._step(visit.state, action)
+                tally[outcome] = tally.get(outcome, 0) + 1
+                if not outcome.done and (sample < _NOTICED or outcome.target not in self.visits):
+                    self._arrive(outcome.target, seen, visit.depth + 1)
+        visit.taken = samples
+
+    def _step(self, state: int, action: int) -> tuple[Outcome, Any, bool]:
+        """Also gives the observation, and whether the environment truncated the episode."""
+        try:
+            answer = self._rewinder.env.step(copy.copy(self._brief.env_actions[action]))
+        except Exception as error:
+            error.add_note(f"{self._place(state, action)} was being explored.")
+            raise
+        try:
+            seen, reward, terminated, truncated, _ = answer
+            reward = float(reward.item() if hasattr(reward, "item") else reward)
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"{self._place(state, action)} gives {answer!r:.80}; step must give "
+                "(observation, reward, terminated, truncated, info)."
+            ) from None
+        if math.isnan(reward):
+            raise ModelError(f"{self._place(state, action)} pays nan.")
+        self._look()
+        return Outcome(self._number(seen), reward, bool(terminated)), seen, bool(truncated)
+
+    def _number(self, seen: Any) -> int:
+        name = name_of(seen if self._key is None else self._key(self._brief.env))
+        try:
+            number = self._numbers.setdefault(name, len(self.states))
+        except TypeError:
+            raise ModelError(
+                f"The state {name!r:.80} is not hashable. Give key=, a function of the environment "
+                "that gives numbers, text, tuples and arrays."
+            ) from None
+        if number == len(self.states):
+            self.states.append(name)
+            self.observations.append(name if name is seen else copy.deepcopy(seen))
+            self._shown.append(name if self._key is None else name_of(seen))
+            self._suspect = self._suspect or any(map(_is_fraction, leaves(name)))
+            self._require_finite()
+        return number
+
+    def _arrive(self, state: int, seen: Any, depth: int) -> None:
+        """Queue the first arrival in a state, and later ones that hide something new."""
+        snapshot, first = self._rewinder.snapshot(), self.visits.get(state)
+        if self._key is not None and self.observable:
+            self.observable = name_of(seen) == self._shown[state]
+        if first is not None:
+            effort = len(self.visits) * len(first.tallies) * min(self.samples, _RECHECK_SAMPLES)
+            most, novel = max(_RECHECK_STEPS // effort, 1), False
+            for name, value in first.snapshot.differences(snapshot):
+                tried = self._hidden.setdefault((state, name), set())
+                if len(tried) < most and value not in tried:
+                    tried.add(value)
+                    novel = True
+            if not novel:
+                return
+        visit = Visit(state, depth, snapshot, [] if first else [{} for _ in self._brief.actions])
+        self.visits.setdefault(state, visit)
+        self._enqueue(visit, 0 if first is None else math.inf)  # once the first ones are complete
+        self._suspect = self._suspect or (first is None and depth > _SUSPECT_DEPTH)
+
+    def _recheck(self, visit: Visit) -> None:
+        first = self.visits[visit.state]
+        for action in range(len(first.tallies)):
+            tally = Counter[Outcome]()
+            for sample in range(min(self.samples, _RECHECK_SAMPLES) if self.random else 1):
+                self._rewinder.restore(visit.snapshot)
+                outcome, seen, truncated = self._step(visit.state, action)
+                tally[outcome] += not truncated
+                fresh = outcome.target not in self.visits
+                if not (outcome.done or truncated) and (sample < _NOTICED or fresh):
+                    self._arrive(outcome.target, seen, visit.depth + 1)
+            if not self._agrees(first, action, +tally, visit.snapshot):
+                self._enqueue(visit, math.inf)
+                return
+
+    def _walk(self) -> bool:
+        """Check episodes of random actions. False if they show that steps are random after all."""
+        rewinder, n_actions = self._rewinder, len(self._brief.actions)
+        choose, tallies = random.Random(0).randrange, dict[tuple[int, int], Counter[Outcome]]()
+        left, seeds = max(_WALKED_STEPS, len(self.visits) * n_actions), count()
+        rewinder.restore(rewinder.pristine)
+        while left > 0:
+            seen = self._reset(seed := next(seeds))
+            if self.random:  # a reset that fixes its own seed would repeat the same luck
+                rewinder.restore(rewinder.snapshot())
+                rewinder.reseed(MAX_STATES + seed)
+            state, left = self._number(seen), left - 1
+            for depth in range(min(self._about.step_limit or _LONGEST_WALK, _LONGEST_WALK)):
+                if state not in self.visits or not self.visits[state].taken:
+                    self._arrive(state, seen, depth)
+                    break
+                outcome, seen, truncated = self._step(state, action := choose(n_actions))
+                left -= 1
+                if not truncated:
+                    tallies.setdefault((state, action), Counter())[outcome] += 1
+                if outcome.done or truncated:
+                    break
+                state = outcome.target
+        return all(self._agrees(self.visits[s], a, found) for (s, a), found in tallies.items())
+
+    def _agrees(
+        self, first: Visit, action: int, later: Tally, snapshot: Snapshot | None = None
+    ) -> bool:
+        """False if they differ by a chance that was not known of; an error if by hidden state."""
+        outcomes = conflict(first.tallies[action], later, self.random) if later else None
+        if outcomes is None:
+            return True
+        for _ in range(0 if self.random else _REPEATS):
+            self._rewinder.restore(first.snapshot)
+            if self._step(first.state, action)[0] != outcomes[0]:
+                self._turn_random()
+                return False
+        differences = first.snapshot.differences(snapshot) if snapshot else ()
+        hidden = sorted({name for name, _ in differences} - {"_np_random_seed"})
+        place = self._place(first.state, action)
+        raise two_behaviours(place, outcomes, self.states, hidden, self._key is not None)
+
+    def _place(self, state: int, action: int) -> str:
+        return f"In state {self.states[state]!r:.80}, action {self._brief.actions[action]!r}"
+
+    def _require_finite(self) -> None:
+        limit = self._brief.max_states
+        if limit is None:
+            declared = math.prod(n for _, n in self._about.observed or ()) * (self._key is None)
+            limit = min(max(MAX_IF_SUSPECT, declared), MAX_STATES) if self._suspect else MAX_STATES
+        if len(self.states) > limit:
+            cure = "Leave clocks, scores and counters out of the state, with key=."
+            if any(map(_is_fraction, leaves(self.states[-1]))):
+                cure = "If they are continuous, use discretize; if they drift by rounding, key=."
+            raise ModelError(
+                f"{self._about.name} has more than {limit:,} states, the latest being "
+                f"{self.states[-1]!r:.80}. {cure} If they are finite, raise max_states."
+            )
+
+    def _look(self) -> None:
+        """Now and then, show progress, and see that half as much memory again is free."""
+        self._steps += 1
+        if self._steps >= self._next_look:
+            self._next_look += 256
+            self._show(f"exploring: {len(self.states):,} states, {self._steps:,} steps")
+            what = f"With {len(self.states):,} states or more, exploring {self._about.name}"
+            grown = self._memory().rss - self._memory_before
+            require_memory(grown / 2, what, "Give a coarser key, or fewer samples.")
+
+
+def _is_fraction(part: Any) -> bool:
+    return isinstance(part, float) and not part.is_integer()
