@@ -29,3 +29,10 @@ def test_a_random_agent_needs_no_model(mdpkit):
     out = mdpkit("play MountainCar-v0 --policy random --episodes 2").out
     assert "mean return -200" in out
     assert "Not solved" in out
+
+
+def test_a_model_is_played_in_its_own_words(mdpkit):
+    out = mdpkit("play machine_replacement --trace --max-steps 2").out
+    assert "did keep, cost 0" in out
+    assert "mean cost" in out
+    assert "@" in mdpkit("play gridworld --render").out

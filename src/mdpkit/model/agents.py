@@ -36,7 +36,7 @@ def observer_of(agent: Any) -> Callable[[Any, int | None], Any]:
 
     def choose(observation: Any, step: int | None) -> Any:
         nonlocal memory
-        recalled = {"state": memory} if step and memory is not None else {}
+        recalled: dict[str, Any] = {"state": memory} if step and memory is not None else {}
         action, memory = _unpacked(predict(observation, deterministic=True, **recalled))
         if step is None and memory is not None:
             raise ModelError("This agent has a memory, so it has no action for a state. Play it.")

@@ -12,7 +12,6 @@ from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned, axis_labels
 from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
 from mdpkit.model.mdp import MDP
-from mdpkit.model.names import NameIndex
 from mdpkit.model.observations import leaves, name_of, observations_of
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.model.variables import Combinations
@@ -126,7 +125,9 @@ def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
     acting = np.flatnonzero(~mdp.rows.terminal)
     cells = np.zeros(mdp.n_states, np.int64)
     try:
-        places = np.array([[*leaves(states[state])] for state in acting]) - np.array(firsts)
+        places = np.array([[*leaves(states[state])] for state in acting.tolist()]) - np.array(
+            firsts
+        )
         cells[acting] = np.ravel_multi_index(tuple(places.T), counts)
     except (TypeError, ValueError):
         return None
@@ -166,7 +167,7 @@ def _by_state(given: dict[Any, Any], mdp: MDP) -> Any:
 
 def _states_by_name(mdp: MDP, names: Sequence[Any]) -> list[list[int]]:
     """The keys name states, or else what is shown, which several states may share."""
-    index: NameIndex = mdp.state_index
+    index = mdp.state_index
     named = [[] if (state := index.find(name)) is None else [state] for name in names]
     observations = getattr(mdp.about.controller, "observations", None)
     if observations is None:

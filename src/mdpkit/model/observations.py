@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
 
 _PLAIN = {int, str, float, bool, bytes, type(None)}
-MOST_SPELT_OUT = 100  # numbers of an array; a larger one, such as an image, is named by its digest
+MOST_SPELT_OUT = 40  # numbers of an array; a larger one, such as an image, is named by its digest
 
 
 def name_of(thing: Any) -> Any:
@@ -25,7 +25,8 @@ def name_of(thing: Any) -> Any:
     if isinstance(thing, np.ndarray | np.generic):
         if thing.size > MOST_SPELT_OUT and thing.dtype != object:
             numbers = thing.astype(float) + 0.0 if thing.dtype.kind in "biuf" else thing
-            return hashlib.blake2b(numbers.tobytes(), digest_size=10).hexdigest()
+            data = numbers.tobytes() + repr(thing.shape).encode()
+            return hashlib.blake2b(data, digest_size=10).hexdigest()
         plain = thing.ndim == 1 and thing.dtype != object
         return tuple(thing.tolist()) if plain else name_of(thing.tolist())
     if isinstance(thing, tuple | list):

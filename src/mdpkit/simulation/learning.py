@@ -48,7 +48,7 @@ def _wanted(learn: Callable[..., Any]) -> tuple[list[int], list[tuple[str, int]]
     named = {_KNOWN.get(p.name) for p in parameters}
     left = [i for i in (0, 1, 2, _DONE) if i not in named]
     left = [i for i in left if i != _DONE or _KNOWN["terminated"] not in named]
-    in_order, by_name, skipped = [], [], False
+    in_order, by_name, skipped = list[int](), [], False
     for p in parameters:
         if p.kind is p.VAR_POSITIONAL:
             in_order, left = in_order + left, []

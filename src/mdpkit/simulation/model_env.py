@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
+from weakref import WeakSet
 
 import gymnasium
 import numpy as np
@@ -19,6 +20,7 @@ from mdpkit.sources.counts import checked_count
 
 Outcome = tuple[float, int, float, bool]  # probability, next state, reward, terminated
 _MOST_REMEMBERED = 10_000
+_warned_of: WeakSet[MDP] = WeakSet()  # kept outside, so that copies of an environment stay quiet
 
 
 def to_env(
@@ -50,7 +52,7 @@ class ModelEnv(gymnasium.Env[int, int]):
 
     def __init__(self, mdp: MDP, render_mode: str | None = None) -> None:
         self.metadata = {"render_modes": ["ansi"], "render_fps": 4}
-        self.render_mode, self._warned = render_mode, False
+        self.render_mode = render_mode
         mdp.require_one_period("An environment")
         acting = ~mdp.rows.terminal
         if not acting.any():
@@ -102,8 +104,8 @@ class ModelEnv(gymnasium.Env[int, int]):
 
     def _warn_if_absent(self, state: int, action: int) -> None:
         mdp, mask = self.mdp, action_mask(self.mdp, state)
-        if mask.any() and not mask[action] and not self._warned:
-            self._warned = True
+        if mask.any() and not mask[action] and mdp not in _warned_of:
+            _warned_of.add(mdp)
             logging.getLogger("mdpkit").warning(
                 f"State {mdp.states[state]!r} has no action {mdp.actions[action]!r}, so its first, "
                 f"{mdp.actions[mask.argmax()]!r}, is taken instead, as for any such action from "

@@ -116,7 +116,8 @@ def test_any_finite_action_space(space, move, best):
     assert solution.start_value == pytest.approx(best)
     assert solution.act((0, 0)) in space
     assert mk.play(env, solution, episodes=1).mean == best
-    assert mk.play(env, mk.greedy(np.vstack(solution.q)), episodes=1).mean == best
+    Q = dict(zip(solution.mdp.states, solution.q, strict=True))
+    assert mk.play(env, mk.greedy(Q), episodes=1).mean == best
 
 
 def test_continuous_actions_must_be_listed():
@@ -130,11 +131,12 @@ def test_continuous_actions_must_be_listed():
 @pytest.mark.parametrize("env_id", ["CliffWalking-v1", "Taxi-v4"])
 def test_agrees_with_gymnasiums_own_table(env_id):
     env = gym.make(env_id)
-    mdp, table = mk.explore(env, samples=1), env.unwrapped.P
+    mdp, table = mk.explore(env), env.unwrapped.P
     for state in np.array(mdp.states)[~mdp.rows.terminal]:
         for action in mdp.actions:
             [(target, *rest)] = mdp.transitions(state, action)
             assert [(rest[0], target, *rest[1:])] == table[state][action]
+    assert not mdp.about.approximate  # though each step draws a number
     starts = np.flatnonzero(env.unwrapped.initial_state_distrib)
     assert np.array(mdp.states)[mdp.start > 0].tolist() == starts.tolist()
     assert ("estimated from" in " ".join(mdp.about.notes)) == (len(starts) > 1)
@@ -163,7 +165,7 @@ LUCK = {
     "its own Random": lambda env: env.draw() < 0.25,
     "random": lambda env: random.random() < 0.25,
     "np.random": lambda env: np.random.rand() < 0.25,
-    "the action space": lambda env: env.action_space.sample() == 0,
+    "the action space": lambda env: env.action_space.sample() + env.action_space.sample() == 0,
     "a module's": lambda env: MODULES_OWN.random() < 0.25,
 }
 
@@ -182,12 +184,20 @@ def test_random_steps_are_sampled_whatever_draws_them(luck):
     assert best.start_value == pytest.approx(-4, abs=0.45)
     assert mdp.about.approximate
     assert "fitted to 100" in str(best)
-    if luck != "a module's":
+    if luck != "a module's":  # which is out of reach
         assert mk.solve(mk.explore(slippery_line(LUCK[luck]))).start_value == best.start_value
 
 
-def test_a_chance_too_rare_to_be_seen_still_makes_a_fitted_model(tmp_path):
-    mdp = mk.explore(slippery_line(lambda env: env.np_random.random() < 1e-9))
+@pytest.mark.parametrize(
+    "slips",
+    [
+        lambda env: env.np_random.random() < 1e-9,
+        lambda env: np.random.rand() > 1 - 1e-9,
+        lambda env: env.draw() > 1 - 1e-9,
+    ],
+)
+def test_a_chance_too_rare_to_be_seen_still_makes_a_fitted_model(slips, tmp_path):
+    mdp = mk.explore(slippery_line(slips))
     mk.save(mdp, tmp_path / "line.mdpk")
     assert mk.load(tmp_path / "line.mdpk").about.stand_in == "fitted model"
     assert str(mk.play(mdp, episodes=2)).startswith("Fitted model of Line")
@@ -343,6 +353,10 @@ def test_a_state_that_hides_two_behaviours_is_refused(env, words):
         mk.explore(env)
 
 
+def with_clock(env):
+    return env.unwrapped.cell, env.unwrapped.steps
+
+
 def drift(env, action):
     env.x += 0.1 + 0.01 * action * np.sin(env.x)
     return 0
@@ -353,9 +367,9 @@ def drift(env, action):
     [
         ("CartPole-v1", {}, "10,000 states.*discretize"),
         (Line(drift), {}, "10,000 states.*discretize"),
-        (Line(walk, -1, spaces.Box(0, np.inf, ())), {}, "10,000 states.*counters"),
-        (Line(walk, 3), {"key": lambda env: (env.x, env.t)}, "10,000 states.*clocks"),
-        (Line(sometimes(walk), -1, spaces.Discrete(9)), {"max_states": 500}, "500 states"),
+        (Line(walk, -1, spaces.Box(0, np.inf, ())), {"max_states": 9000}, "9,000 states.*counters"),
+        (Room(), {"key": with_clock, "max_states": 9000}, "9,000 states.*clocks"),
+        (Line(sometimes(walk), -1, spaces.Discrete(9)), {"max_states": 5000}, "5,000 states"),
     ],
 )
 def test_an_endless_environment_is_refused_after_few_steps(env, options, words):
@@ -363,7 +377,7 @@ def test_an_endless_environment_is_refused_after_few_steps(env, options, words):
     counted = gym.wrappers.TransformReward(env, lambda reward: steps.append(1) or reward)
     with pytest.raises(mk.ModelError, match=words):
         mk.explore(counted, **options)
-    assert len(steps) < 25_000
+    assert len(steps) < 10 * options.get("max_states", 2_500)  # sampling would take 200 a state
 
 
 def test_a_state_that_exploring_never_reached_is_an_error_in_play():

@@ -8,6 +8,7 @@ from mdpkit.errors import ModelError
 
 _BY_CHANCE = 1e-13  # samples less likely than this differ; a search makes millions of such tests
 _ROUNDING = 1e-12
+_LONGEST_NAME = 100
 
 
 class Outcome(NamedTuple):
@@ -77,13 +78,17 @@ def two_behaviours(
     if reward_only := (one.target, one.done) == (other.target, other.done):
         told = [f"pays {outcome.reward:.10g}" for outcome in outcomes]
     else:
-        told = [f"{'ends in' if o.done else 'leads to'} {states[o.target]!r:.80}" for o in outcomes]
+        told = [
+            f"{'ends in' if o.done else 'leads to'} {short(states[o.target])}" for o in outcomes
+        ]
     words = [f"{place} {told[0]} on one arrival, but {told[1]} on another."]
     words.append(f"So the {'key' if has_key else 'observation'} hides part of the state.")
     if hidden:
         words.append(f"The two arrivals differ in {', '.join(hidden[:8])}.")
     words.append("Give key=, a function of the environment, all that its steps depend on.")
-    if not hidden:
+    if one.done != other.done and one.target == other.target:
+        words.append("If this is a step limit, have step report it as truncated.")
+    elif not hidden:
         words.append("That must be held in attributes that can be copied, and not in globals.")
     if reward_only:
         words.append(
@@ -91,3 +96,9 @@ def two_behaviours(
             "(gymnasium.wrappers.TransformReward) and a discount."
         )
     return ModelError(" ".join(words))
+
+
+def short(name: Any) -> str:
+    """A state's name, for a message."""
+    text = repr(name)
+    return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 3]}..."

@@ -52,7 +52,7 @@ def explore(
         A state that is found to behave in two ways is a `ModelError`.
     samples : steps for each state and action; by default 1, or 100 if steps prove random.
     actions : the actions to try; by default, all.
-    max_states : by default 100,000, or 10,000 where they look endless.
+    max_states : by default 100,000, or 10,000 if they hold fractions, as continuous ones do.
     progress : count states on standard error after a second; by default, if that is a terminal.
     """
     env = envs.real_env(source, make_kwargs)
@@ -104,15 +104,16 @@ def _searched(brief: Brief, show: Callable[[str], None]) -> Search:
 
 
 def _draft(brief: Brief, search: Search) -> Draft:
-    states = ordered_names(search.states)
-    with suppress(TypeError):
-        states = states if isinstance(states, range) else tuple(sorted(states))
-    places, n_actions = positions_in(search.states, states), len(brief.actions)
     tallies = [tally for visit in search.visits.values() for tally in visit.tallies]
     targets, rewards, done = zip(*(outcome for tally in tallies for outcome in tally), strict=True)
-    start = np.zeros(len(states))
+    used = sorted({*search.visits, *targets})  # a check may have glimpsed others
+    states = ordered_names(names := [search.states[number] for number in used])
+    with suppress(TypeError):
+        states = states if isinstance(states, range) else tuple(sorted(states))
+    places, n_actions = np.zeros(len(search.states), np.int32), len(brief.actions)
+    places[used], start = positions_in(names, states), np.zeros(len(states))
     start[places[[*search.starts]]] = [*search.starts.values()]
-    observations = [search.observations[number] for number in places.argsort()]
+    observations = [search.observations[used[i]] for i in places[used].argsort()]
     observer = Observer(
         partial(_locate, NameIndex(states, "state")),
         observations if search.observable else None,
@@ -142,6 +143,11 @@ def _about(brief: Brief, search: Search) -> Metadata:
             f"Steps are random, so this model is fitted to {search.samples:,} of them for each "
             "state and action. Its values and bound are the fitted model's, and the best ones tend "
             "to flatter. Play the policy to measure its return."
+        )
+    elif search.draws:
+        notes.append(
+            "Steps draw random numbers, but neither samples nor the most extreme draws changed "
+            "an outcome, so they count as deterministic."
         )
     if len(search.starts) > 1:
         resets = search.starts.total()

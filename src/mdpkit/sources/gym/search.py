@@ -8,7 +8,7 @@ behave as the first arrival did.
 import copy
 import math
 import random
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -18,18 +18,21 @@ from typing import Any
 from mdpkit.errors import ModelError
 from mdpkit.model.observations import leaves, name_of
 from mdpkit.runtime.memory import require_memory
-from mdpkit.sources.gym import envs, spaces
-from mdpkit.sources.gym.evidence import Outcome, Tally, conflict, two_behaviours
+from mdpkit.sources.gym import envs
+from mdpkit.sources.gym.evidence import Outcome, Tally, conflict, short, two_behaviours
+from mdpkit.sources.gym.luck import GREATEST, LEAST
 from mdpkit.sources.gym.snapshots import Rewinder, Snapshot
 
 SAMPLES = 100  # for each pair, once steps prove random
-MAX_STATES, MAX_IF_SUSPECT = 100_000, 10_000
-_SUSPECT_DEPTH = 1_000  # steps from a start
+MAX_STATES, MAX_WITH_FRACTIONS = 100_000, 10_000
+_SCOUT_FROM = 2_000  # states, beyond which it pays to ask first whether they ever end
+_SCOUT_TRAIL, _SCOUT_TRIES = 64, 64  # the states that it can back up to, and its steps from each
 _RESETS, _RESETS_PER_START = 1_000, 20  # one of equally likely starts is missed once in e^20 times
 _RECHECK_SAMPLES = 40
 _RECHECK_STEPS = 4_000  # a smaller search than this rechecks more values of a hidden attribute
 _NOTICED = 4  # of a pair's samples, those whose arrivals count even if their outcome is known
 _WALKED_STEPS, _LONGEST_WALK = 2_000, 1_000
+_PROBES, _LEAST_PROBES = 30_000, 8  # steps that test draws which seem idle; for each pair
 _REPEATS = 2_000  # of a step that is in doubt, to tell chance from hidden state
 
 
@@ -50,7 +53,6 @@ class Visit:
     """One arrival in a state, and what each action has done from there."""
 
     state: int
-    depth: int
     snapshot: Snapshot
     tallies: list[Tally]
     taken: int = 0  # samples of each action
@@ -69,21 +71,25 @@ class Search:
         self.observable = True  # each state shows one observation
         self.visits: dict[int, Visit] = {}
         self.starts = Counter[int]()
-        self.random, self.samples = False, brief.samples or 1
+        self.draws, self.random = False, False  # steps draw random numbers; and those matter
+        self.samples, self._luck = brief.samples or 1, rewinder.luck
         self._numbers: dict[Any, int] = {}
         self._shown: list[Any] = []  # the names of the observations
         self._hidden: dict[tuple[int, str], set[Any]] = {}  # by state and attribute: values tried
         # Visits with the fewest samples go first, so that an endless search shows itself soon.
         self._queue: list[tuple[float, int, Visit]] = []
         self._order, self._steps, self._next_look = count(), 0, 0
-        self._suspect = brief.key is None and spaces.is_unbounded(brief.env.observation_space)
+        self._limit, self._scouted = brief.max_states or MAX_STATES, False
         self._memory = psutil.Process().memory_info
         self._memory_before = self._memory().rss
 
     def run(self) -> None:
-        self._rewinder.reseed(0)
+        self._luck.reseed(0)
         self._sample_starts()
         self._settle()
+        if self.draws and not self.random and self._draws_matter():
+            self._turn_random()
+            self._settle()
         self._rewinder.check_constants()
         while not self._walk():
             self._settle()
@@ -96,12 +102,12 @@ class Search:
             state, seed = self._number(seen), seed + 1
             self.starts[state] += 1
             if self.starts[state] <= 4 * _NOTICED:
-                self._arrive(state, seen, 0)
+                self._arrive(state, seen)
             if seed == 1 and self._key is not None:
                 self._rewinder.restore(self.visits[state].snapshot)
-                if name_of(self._key(self._brief.env)) != self.states[state]:
+                if self._name(seen) != self.states[state]:
                     raise ModelError(
-                        f"key gives {self.states[state]!r:.80}, but something else for a copy of "
+                        f"key gives {short(self.states[state])}, but something else for a copy of "
                         "the same state. Make it of numbers, text, tuples and arrays."
                     )
             self._look()
@@ -114,20 +120,59 @@ class Search:
 
     def _settle(self) -> None:
         """Work off the queue."""
-        self._rewinder.reseed(len(self.states))  # a reset may have fixed the global seeds
-        self._rewinder.has_drawn()
+        self._luck.reseed(self._steps)  # a reset may have fixed the global seeds
+        self._luck.was_drawn()
         while self._queue:
             visit = heappop(self._queue)[2]
+            if len(self.states) > _SCOUT_FROM and not self._scouted:
+                self._scout()
             if visit is not self.visits[visit.state]:
                 self._recheck(visit)
             elif visit.taken < self.samples:
                 self._sample(visit, min(max(4 * visit.taken, 1), self.samples))
                 if visit.taken < self.samples:
                     self._enqueue(visit, visit.taken)
-                if not self.random and (
-                    max(map(len, visit.tallies)) > 1 or self._rewinder.has_drawn()
-                ):
+                if not self.random and max(map(len, visit.tallies)) > 1:
                     self._turn_random()
+        self.draws |= self._luck.was_drawn()
+
+    def _scout(self) -> None:
+        """Run ahead depth first, at a step or two a state, to see if they pass the limit."""
+        self._scouted, found, action = True, {*map(hash, self.states)}, 0
+        trail: deque[list[Any]] = deque(
+            ([v.snapshot, 0] for v in self.visits.values()), _SCOUT_TRAIL
+        )
+        choose = random.Random(0).randrange
+        while trail:
+            self._rewinder.restore(trail[-1][0])
+            try:
+                seen, _, terminated, *_ = self._rewinder.env.step(self._env_action(action))
+                code = hash(name := self._name(seen))
+            except Exception:  # it may not bear so long an episode, which the search will not need
+                return
+            self._look()
+            trail[-1][1] += 1
+            if code not in found and not terminated:
+                found.add(code)
+                self._require_finite(len(found), name)
+                trail.append([self._rewinder.snapshot(), 0])
+            else:
+                action = choose(len(self._brief.actions))
+                while trail and trail[-1][1] >= _SCOUT_TRIES:
+                    trail.pop()
+
+    def _draws_matter(self) -> bool:
+        """Gymnasium's own environments draw even where nothing is left to chance."""
+        pairs = [(v, a) for v in self.visits.values() for a in range(len(self._brief.actions))]
+        ordinary = min(max(_PROBES // len(pairs), _LEAST_PROBES), SAMPLES)
+        for word in [LEAST, GREATEST] + [None] * ordinary:
+            for visit, action in pairs:
+                self._rewinder.restore(visit.snapshot)
+                if word is not None:
+                    self._luck.force(word)
+                if self._step(visit.state, action)[0] not in visit.tallies[action]:
+                    return True
+        return False
 
     def _enqueue(self, visit: Visit, rank: float) -> None:
         heappush(self._queue, (rank, next(self._order), visit))
@@ -145,13 +190,13 @@ class Search:
                 outcome, seen, _ = self._step(visit.state, action)
                 tally[outcome] = tally.get(outcome, 0) + 1
                 if not outcome.done and (sample < _NOTICED or outcome.target not in self.visits):
-                    self._arrive(outcome.target, seen, visit.depth + 1)
+                    self._arrive(outcome.target, seen)
         visit.taken = samples
 
     def _step(self, state: int, action: int) -> tuple[Outcome, Any, bool]:
         """Also gives the observation, and whether the environment truncated the episode."""
         try:
-            answer = self._rewinder.env.step(copy.copy(self._brief.env_actions[action]))
+            answer = self._rewinder.env.step(self._env_action(action))
         except Exception as error:
             error.add_note(f"{self._place(state, action)} was being explored.")
             raise
@@ -168,24 +213,31 @@ class Search:
         self._look()
         return Outcome(self._number(seen), reward, bool(terminated)), seen, bool(truncated)
 
+    def _env_action(self, action: int) -> Any:
+        return copy.copy(self._brief.env_actions[action])  # a step may write to it
+
+    def _name(self, seen: Any) -> Any:
+        return name_of(seen if self._key is None else self._key(self._brief.env))
+
     def _number(self, seen: Any) -> int:
-        name = name_of(seen if self._key is None else self._key(self._brief.env))
+        name = self._name(seen)
         try:
             number = self._numbers.setdefault(name, len(self.states))
         except TypeError:
             raise ModelError(
-                f"The state {name!r:.80} is not hashable. Give key=, a function of the environment "
-                "that gives numbers, text, tuples and arrays."
+                f"The state {short(name)} is not hashable. Give key=, a function of the "
+                "environment that gives numbers, text, tuples and arrays."
             ) from None
         if number == len(self.states):
             self.states.append(name)
             self.observations.append(name if name is seen else copy.deepcopy(seen))
             self._shown.append(name if self._key is None else name_of(seen))
-            self._suspect = self._suspect or any(map(_is_fraction, leaves(name)))
-            self._require_finite()
+            if self._brief.max_states is None and _has_fractions(name):
+                self._limit = MAX_WITH_FRACTIONS
+            self._require_finite(len(self.states), name)
         return number
 
-    def _arrive(self, state: int, seen: Any, depth: int) -> None:
+    def _arrive(self, state: int, seen: Any) -> None:
         """Queue the first arrival in a state, and later ones that hide something new."""
         snapshot, first = self._rewinder.snapshot(), self.visits.get(state)
         if self._key is not None and self.observable:
@@ -200,10 +252,9 @@ class Search:
                     novel = True
             if not novel:
                 return
-        visit = Visit(state, depth, snapshot, [] if first else [{} for _ in self._brief.actions])
+        visit = Visit(state, snapshot, [] if first else [{} for _ in self._brief.actions])
         self.visits.setdefault(state, visit)
         self._enqueue(visit, 0 if first is None else math.inf)  # once the first ones are complete
-        self._suspect = self._suspect or (first is None and depth > _SUSPECT_DEPTH)
 
     def _recheck(self, visit: Visit) -> None:
         first = self.visits[visit.state]
@@ -215,7 +266,7 @@ class Search:
                 tally[outcome] += not truncated
                 fresh = outcome.target not in self.visits
                 if not (outcome.done or truncated) and (sample < _NOTICED or fresh):
-                    self._arrive(outcome.target, seen, visit.depth + 1)
+                    self._arrive(outcome.target, seen)
             if not self._agrees(first, action, +tally, visit.snapshot):
                 self._enqueue(visit, math.inf)
                 return
@@ -227,18 +278,20 @@ class Search:
         left, seeds = max(_WALKED_STEPS, len(self.visits) * n_actions), count()
         rewinder.restore(rewinder.pristine)
         while left > 0:
-            seen = self._reset(seed := next(seeds))
+            seen = self._reset(next(seeds))
             if self.random:  # a reset that fixes its own seed would repeat the same luck
                 rewinder.restore(rewinder.snapshot())
-                rewinder.reseed(MAX_STATES + seed)
+                self._luck.reseed(self._steps)
             state, left = self._number(seen), left - 1
-            for depth in range(min(self._about.step_limit or _LONGEST_WALK, _LONGEST_WALK)):
+            for _ in range(min(self._about.step_limit or _LONGEST_WALK, _LONGEST_WALK)):
                 if state not in self.visits or not self.visits[state].taken:
-                    self._arrive(state, seen, depth)
+                    self._arrive(state, seen)
                     break
                 outcome, seen, truncated = self._step(state, action := choose(n_actions))
                 left -= 1
-                if not truncated:
+                if not truncated and (
+                    self.random or outcome not in self.visits[state].tallies[action]
+                ):
                     tallies.setdefault((state, action), Counter())[outcome] += 1
                 if outcome.done or truncated:
                     break
@@ -263,20 +316,16 @@ class Search:
         raise two_behaviours(place, outcomes, self.states, hidden, self._key is not None)
 
     def _place(self, state: int, action: int) -> str:
-        return f"In state {self.states[state]!r:.80}, action {self._brief.actions[action]!r}"
+        return f"In state {short(self.states[state])}, action {self._brief.actions[action]!r}"
 
-    def _require_finite(self) -> None:
-        limit = self._brief.max_states
-        if limit is None:
-            declared = math.prod(n for _, n in self._about.observed or ()) * (self._key is None)
-            limit = min(max(MAX_IF_SUSPECT, declared), MAX_STATES) if self._suspect else MAX_STATES
-        if len(self.states) > limit:
+    def _require_finite(self, n_states: int, latest: Any) -> None:
+        if n_states > self._limit:
             cure = "Leave clocks, scores and counters out of the state, with key=."
-            if any(map(_is_fraction, leaves(self.states[-1]))):
+            if _has_fractions(latest):
                 cure = "If they are continuous, use discretize; if they drift by rounding, key=."
             raise ModelError(
-                f"{self._about.name} has more than {limit:,} states, the latest being "
-                f"{self.states[-1]!r:.80}. {cure} If they are finite, raise max_states."
+                f"{self._about.name} has more than {self._limit:,} states, such as "
+                f"{short(latest)}. {cure} If they are finite, raise max_states."
             )
 
     def _look(self) -> None:
@@ -290,5 +339,5 @@ class Search:
             require_memory(grown / 2, what, "Give a coarser key, or fewer samples.")
 
 
-def _is_fraction(part: Any) -> bool:
-    return isinstance(part, float) and not part.is_integer()
+def _has_fractions(name: Any) -> bool:
+    return any(isinstance(part, float) and not part.is_integer() for part in leaves(name))

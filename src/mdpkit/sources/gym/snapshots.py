@@ -8,7 +8,6 @@ numbers, which would repeat their draws, and whatever cannot be copied, such as 
 import copy
 import io
 import pickle
-import random
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -20,6 +19,7 @@ import numpy as np
 
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.gym import envs
+from mdpkit.sources.gym.luck import Luck
 
 Place = tuple[int, str]  # the layer, and the name of its attribute
 _ATOMS = {int, float, bool, str, bytes, type(None), np.int64, np.float64, np.bool_}
@@ -62,12 +62,10 @@ class Snapshot:
 def borrowed(env: Any, varying: Collection[Place]) -> Iterator["Rewinder"]:
     """Afterwards `env` and the global generators are as they were."""
     own = [(layer, dict(vars(layer))) for layer in envs.layers(env)]
-    pythons, numpys = random.getstate(), np.random.get_state(legacy=False)
     try:
-        yield Rewinder(env, varying)
+        with (luck := Luck()).in_charge():
+            yield Rewinder(env, luck, varying)
     finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
         for layer, attributes in own:
             vars(layer).clear()
             vars(layer).update(attributes)
@@ -76,17 +74,16 @@ def borrowed(env: Any, varying: Collection[Place]) -> Iterator["Rewinder"]:
 class Rewinder:
     """`env` is what to step: the given one, less the wrappers that only limit, check or record."""
 
-    def __init__(self, env: Any, varying: Collection[Place]) -> None:
+    def __init__(self, env: Any, luck: Luck, varying: Collection[Place]) -> None:
         *wrappers, core = everything = [*envs.layers(env)]
         layers = [*(layer for layer in wrappers if not envs.only_watches(layer)), core]
         for outer, inner in pairwise(layers):
             vars(outer)["env"] = inner
-        if "render_mode" in vars(core):
-            vars(core)["render_mode"] = None
+        # The spaces may belong to the class, whose generators a snapshot would not reach.
+        spaces = {name: getattr(core, name) for name in ("action_space", "observation_space")}
+        vars(core).update(spaces, render_mode=None)
         self.env, self._attributes = layers[0], [vars(layer) for layer in layers]
-        self._generator = np.random.default_rng(0)
-        self._legacy = np.random.RandomState(self._generator.bit_generator)
-        self._python, self._luck = random.Random(), ()
+        self.luck = luck
         self._kept: list[Any] = []  # what stands for each object that is not copied
         self._numbers: dict[int, int] = {}  # its place there, by the object's id
         self._alive: list[Any] = []  # so that no id is used again
@@ -99,21 +96,6 @@ class Rewinder:
         self.restore(self.pristine)
         self._share_large(varying)
         self._restores, self._next_check = 0, 1
-
-    def reseed(self, seed: int) -> None:
-        """Each generator gets a stream of its own."""
-        seeds = np.random.SeedSequence([seed, 1]).generate_state(4).tolist()
-        self._generator.bit_generator.state = np.random.PCG64(seeds[0]).state
-        self._python.seed(seeds[1])
-        random.seed(seeds[2])
-        np.random.seed(seeds[3])
-
-    def has_drawn(self) -> bool:
-        """Whether any generator that is within reach has been used since this was last asked."""
-        numpys = np.random.get_bit_generator().state["state"]
-        own = self._generator.bit_generator.state, self._python.getstate()
-        before, self._luck = self._luck, (own, random.getstate(), pickle.dumps(numpys))  # type: ignore[assignment]
-        return before != self._luck
 
     def snapshot(self) -> Snapshot:
         plain, packed, file = [], {}, io.BytesIO()
@@ -175,13 +157,11 @@ class Rewinder:
         kind = type(thing)
         if kind in (list, tuple, dict, np.ndarray):
             return None
-        if isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
-            numpys = self._generator if isinstance(thing, np.random.Generator) else self._legacy
-            own = self._python if isinstance(thing, random.Random) else numpys
+        if (own := self.luck.stand_in(thing)) is not None:
             return self._numbers[id(own)] if id(own) in self._numbers else self._keep(own, own)
         if hasattr(kind, "sample") and hasattr(kind, "contains") and hasattr(kind, "np_random"):
             space = copy.copy(thing)  # an environment may slip by sampling its action space
-            space._np_random = self._generator
+            space._np_random = self.luck.generator
             return self._keep(thing, space)
         constant = kind.__module__.startswith(_NEVER_COPIED_FROM) or kind.__name__ == "EnvSpec"
         return self._keep(thing, thing) if constant or isinstance(thing, _NEVER_COPIED) else None

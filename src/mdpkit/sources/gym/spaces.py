@@ -16,7 +16,7 @@ def levels(space: Any) -> list[range] | None:
     if (inner := _subspaces(space)) is not None:
         found = [levels(part) for part in inner.values()]
         return None if None in found else [level for part in found for level in part or ()]
-    if getattr(getattr(space, "dtype", None), "kind", "f") not in "biu" or is_unbounded(space):
+    if getattr(getattr(space, "dtype", None), "kind", "f") not in "biu" or _is_unbounded(space):
         return None
     if np.prod(space.shape) > MOST_SPELT_OUT:
         return None
@@ -32,9 +32,7 @@ def levels(space: Any) -> list[range] | None:
     return [range(int(low), int(low) + int(n)) for low, n in np.broadcast(first, count)]
 
 
-def is_unbounded(space: Any) -> bool:
-    if (inner := _subspaces(space)) is not None:
-        return any(map(is_unbounded, inner.values()))
+def _is_unbounded(space: Any) -> bool:
     sides = [space.low, space.high] if hasattr(space, "low") else 0
     return bool((np.abs(np.array(sides, float)) >= _PRACTICALLY_INFINITE).any())
 
