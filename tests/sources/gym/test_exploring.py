@@ -270,11 +270,29 @@ def test_attributes_that_share_an_object_go_on_sharing_it():
     class Aliased(Room):
         def reset(self, **settings):
             answer = super().reset(**settings)
+            self.everyone = np.zeros((2, 2), int)
+            self.cell = self.everyone[1, ::-1]
             self.things = {"agent": self.cell}
             return answer
 
-    env = Aliased()
-    assert mk.explore(env, key=lambda env: env.things["agent"]).n_states == 16
+    for key in (lambda env: env.things["agent"]), (lambda env: env.everyone):
+        assert mk.explore(Aliased(), key=key).n_states == 16
+
+
+def test_state_may_lie_in_pygames_objects_beside_its_surfaces():
+    import pygame
+
+    class Game(Line):
+        def reset(self, **settings):
+            self.player = pygame.sprite.Sprite()
+            self.player.rect, self.player.image = pygame.Rect(0, 0, 1, 1), pygame.Surface((1, 1))
+            return super().reset(**settings)
+
+    def move(env, action):
+        env.x = env.player.rect.x = max(env.player.rect.x + 2 * action - 1, 0)
+        return -1
+
+    assert mk.solve(mk.explore(Game(move))).start_value == pytest.approx(-9)
 
 
 def test_a_large_attribute_that_changes_late_is_noticed():

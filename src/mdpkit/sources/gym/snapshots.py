@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from enum import Enum
 from itertools import pairwise
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.gym import envs
@@ -24,7 +25,7 @@ from mdpkit.sources.gym.luck import Luck
 Place = tuple[int, str]  # the layer, and the name of its attribute
 _ATOMS = {int, float, bool, str, bytes, type(None), np.int64, np.float64, np.bool_}
 _NEVER_COPIED = type, FunctionType, ModuleType, Enum, np.dtype, MDP
-_NEVER_COPIED_FROM = "matplotlib.", "pygame.", "pyglet.", "tkinter", "scipy.stats.", "torch._C"
+_NEVER_COPIED_FROM = "matplotlib.", "pyglet.", "tkinter", "scipy.stats.", "torch._C"
 _LARGE, _LARGE_ARRAY = 2**12, 2**18  # bytes from which an attribute is presumed never to change
 _BYTES_PER_STEP = 200  # of those, what each step pays towards checking them
 
@@ -173,6 +174,11 @@ class Rewinder:
         return len(self._kept) - 1
 
 
+def _is_small_block(base: Any) -> TypeGuard[NDArray[Any]]:
+    small = type(base) is np.ndarray and base.nbytes <= _LARGE_ARRAY
+    return small and base.flags.c_contiguous and not base.dtype.hasobject
+
+
 def _kept(number: int) -> Any:
     """Only a name in the pickle, which `_Unpickler` gives its meaning."""
 
@@ -185,6 +191,9 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if thing is _kept:
             return NotImplemented
+        if type(thing) is np.ndarray and _is_small_block(base := thing.base):  # a view stays one
+            offset = thing.ctypes.data - base.ctypes.data
+            return np.ndarray, (thing.shape, thing.dtype, base, offset, thing.strides)
         if (number := self._rewinder.number_of(thing)) is None:
             try:
                 if not isinstance(reduced := thing.__reduce_ex__(4), str):
