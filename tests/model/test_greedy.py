@@ -102,3 +102,8 @@ def test_rewards_learnt_in_a_model_of_costs_are_not_taken_for_costs():
 def test_refusals_give_the_reason(policy, words):
     with pytest.raises(mk.ModelError, match=words):
         mk.evaluate("FrozenLake-v1", policy())
+
+
+def test_best_follows_the_sense_of_the_question():
+    mdp = mk.from_arrays([[[1], [1]]], [[1, 2]], layout="sas", discount=0)
+    assert mk.evaluate(mdp, mk.greedy([[1, 2]]), minimize=True).values[0] == 1

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
 from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Bools
+from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.model.policy_forms import as_policy, carried_over, require_open_actions, uniform_by_step
@@ -126,7 +128,8 @@ def evaluate(
     """Find the values of `policy`, with a proven error bound. The keywords are those of `solve`.
 
     `policy` is one action index per state, a states x actions table of probabilities, a dict by
-    name, "uniform", or a `Solution`. With `horizon`, a 2-D integer array is steps x states.
+    name, a function of the state's name, `greedy(Q)`, an agent with `decide` or `predict`,
+    "uniform", or a `Solution`. With `horizon`, a 2-D integer array is steps x states.
     A `Solution` is evaluated under its own question, unless a keyword here asks one.
     """
     if policy is None:
@@ -158,6 +161,8 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     asked, callback = Asked(*(given[name] for name in Asked._fields)), given["callback"]
     if isinstance(policy, Solution):
         asked = asked.completed(policy.asked)
+    if isinstance(policy, Greedy) and policy.minimize is None and asked.reach is None:
+        policy = replace(policy, minimize=asked.minimize)
 
     def ask(mdp: MDP) -> Question:
         mdp = mdp if asked.reward is None else mdp.replace(rewards=asked.reward)

@@ -77,7 +77,7 @@ def draw_solution(figure: "Figure", answer: Answer, kind: str | None = None, **a
         raise ModelError(f"There is no picture {kind!r}; choose from {', '.join(_PAINTERS)}.")
     _PAINTERS["section" if axes else kind or suitable_kind(answer)](figure, answer, **axes)
     about = answer.mdp.about
-    name = printable(about.name, 50) + ", on a grid" * about.approximate
+    name = printable(about.name, 50) + f", {about.stand_in}" * about.approximate
     asked = question(answer.objective, answer.optimal) + ", first step" * (not answer.stationary)
     figure.suptitle(f"{canvas.literal(name, 70)}\n{canvas.literal(asked, 75)}".strip(), size=11)
 

@@ -61,12 +61,12 @@ class Summary:
     def facts(self) -> Facts:
         answer = self.answer
         asked = printable(question(answer.objective, answer.optimal))
-        of_grid = " of the grid model" * answer.mdp.about.approximate
+        of_model = f" of the {answer.mdp.about.stand_in}" * answer.mdp.about.approximate
         bound = answer.error_bound
         proof = bound_text(bound) if math.isfinite(bound) else "none: these values are not proved"
         iterations = f", {counted(answer.iterations, 'iteration')}" * bool(answer.iterations)
         return [
-            ("Objective", asked + of_grid),
+            ("Objective", asked + of_model),
             *self._start_facts(),
             *self._loss_facts(),
             ("Error bound", proof),
@@ -224,4 +224,4 @@ def _why(answer: Answer, infinity: float) -> str:
 def ignores_step_limit(answer: Answer) -> bool:
     """Whether the values are for episodes that may run longer than the environment lets them."""
     about, objective = answer.mdp.about, answer.objective
-    return about.step_limit is not None and not about.approximate and objective.horizon is None
+    return about.step_limit is not None and not about.axes and objective.horizon is None

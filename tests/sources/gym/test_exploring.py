@@ -184,6 +184,7 @@ def test_random_steps_are_sampled_whatever_draws_them(luck):
     assert best.start_value == pytest.approx(-4, abs=0.45)
     assert mdp.about.approximate
     assert "fitted to 100" in str(best)
+    assert "total reward of the fitted model" in str(best)
     if luck != "a module's":  # which is out of reach
         assert mk.solve(mk.explore(slippery_line(LUCK[luck]))).start_value == best.start_value
 
@@ -200,6 +201,7 @@ def test_a_chance_too_rare_to_be_seen_still_makes_a_fitted_model(slips, tmp_path
     mdp = mk.explore(slippery_line(slips))
     mk.save(mdp, tmp_path / "line.mdpk")
     assert mk.load(tmp_path / "line.mdpk").about.stand_in == "fitted model"
+    assert "fitted model" in mk.solve(mdp).plot().get_suptitle()
     assert str(mk.play(mdp, episodes=2)).startswith("Fitted model of Line")
 
 
