@@ -1,5 +1,6 @@
 """Users' keywords, checked and turned into what the solver takes."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -14,8 +15,10 @@ from mdpkit.methods.auto import NEEDS
 from mdpkit.model.alignment import aligned
 from mdpkit.model.arrays import Bools, Floats, as_floats
 from mdpkit.model.defaults import checked_discount
+from mdpkit.model.doubt import Doubt
 from mdpkit.model.labels import target_states
 from mdpkit.model.mdp import MDP
+from mdpkit.model.uncertainty import Confidence, OwnIntervals, Uncertainty
 from mdpkit.objectives.average import Average
 from mdpkit.objectives.horizon import FiniteHorizon
 from mdpkit.objectives.objective import Objective
@@ -51,6 +54,9 @@ class Asked(NamedTuple):
     reach: Any = None
     avoid: Any = None
     reward: str | None = None
+    temperature: float | None = None
+    uncertainty: Any = None
+    optimistic: bool | None = None
 
     def completed(self, earlier: "Asked") -> "Asked":
         """With the `earlier` question, if this names none. Other rewards alone are no question."""
@@ -59,10 +65,21 @@ class Asked(NamedTuple):
             return self
         if self.reward is not None and earlier.reach is not None:
             return self  # a probability has no rewards
-        return earlier._replace(
-            minimize=earlier.minimize if self.minimize is None else self.minimize,
-            reward=self.reward or earlier.reward,
-        )
+        if self.uncertainty is False or self.temperature:
+            earlier = earlier._replace(uncertainty=None, optimistic=None)
+        elif self.uncertainty is not None:
+            earlier = earlier._replace(temperature=None)
+        names = "minimize", "reward", "temperature", "uncertainty", "optimistic"
+        given = {name: getattr(self, name) for name in names}
+        return earlier._replace(**{k: each for k, each in given.items() if each is not None})
+
+    def about(self, mdp: MDP) -> "Asked":
+        """Without a doubt that was another model's own: its counts, or its intervals."""
+        doubt = mdp.doubt or Doubt()
+        counted = isinstance(self.uncertainty, Confidence) and doubt.counts is None
+        if counted or (self.uncertainty is None and doubt.low is None):
+            return self._replace(uncertainty=None, optimistic=None)
+        return self
 
     def resolved(self, mdp: MDP, objective: Objective) -> "Asked":
         """Without the caller's own objects, which may change, and which suit only `mdp`."""
@@ -76,6 +93,58 @@ class Asked(NamedTuple):
         return self._replace(**changes) if changes else self
 
     def objective(self, mdp: MDP) -> Objective:
+        plain, uncertainty = self._plain_objective(mdp), self._uncertainty(mdp)
+        cold = self.temperature is None or (
+            isinstance(self.temperature, Real) and not self.temperature
+        )
+        temperature = 0.0 if cold else positive_number(self.temperature, "temperature")
+        if not (temperature or uncertainty):
+            return plain
+        if temperature and uncertainty:
+            raise ModelError(
+                f"{setting('temperature')} and uncertainty cannot be combined. Leave one out; "
+                f"{setting('uncertainty', False)} sets a model's own intervals aside."
+            )
+        if self.average or (temperature and (self.until is not None or self.reach is not None)):
+            kind = "average" if self.average else "reach" if self.until is None else "until"
+            raise ModelError(
+                f"{'A temperature' if temperature else 'Uncertainty'} cannot be combined with "
+                f"{setting(kind)}. Ask for the reward with a discount below 1, or a horizon."
+            )
+        if temperature and isinstance(plain, Total):
+            raise ModelError(
+                "A temperature needs a discount below 1 or a horizon: otherwise every loop earns "
+                f"entropy for ever. Give {setting('discount', 0.99)}, say."
+            )
+        return dataclasses.replace(
+            plain,
+            temperature=temperature,
+            uncertainty=uncertainty,
+            optimistic=bool(self.optimistic),
+        )
+
+    def _uncertainty(self, mdp: MDP) -> Uncertainty | None:
+        given, own = self.uncertainty, mdp.doubt is not None and mdp.doubt.low is not None
+        if isinstance(given, Uncertainty):
+            if own:
+                raise ModelError(
+                    f"This model has intervals of its own; leave out {setting('uncertainty')}."
+                )
+            return given
+        if given is not None and given is not False:
+            raise ModelError(
+                f"uncertainty is {given!r}; give Intervals(0.05), L1(0.1) or Confidence(0.95)."
+            )
+        if own and given is None:
+            return OwnIntervals()
+        if self.optimistic:
+            raise ModelError(
+                f"{setting('optimistic')} asks for the best case, but nothing is uncertain; give "
+                f"{setting('uncertainty')}."
+            )
+        return None
+
+    def _plain_objective(self, mdp: MDP) -> Objective:
         kinds = ["average"] * bool(self.average)
         kinds += [kind for kind in ("until", "reach") if getattr(self, kind) is not None]
         if len(kinds) > 1 or (self.horizon is not None and kinds not in ([], ["reach"])):

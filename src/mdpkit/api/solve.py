@@ -1,5 +1,6 @@
 """`solve` and `evaluate`."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,13 +12,16 @@ import numpy as np
 from mdpkit.api import arguments
 from mdpkit.api.arguments import Asked
 from mdpkit.api.solution import Solution
+from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
-from mdpkit.errors import ModelError, setting
+from mdpkit.errors import ConvergenceError, ModelError, setting
 from mdpkit.model.arrays import Bools
+from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.model.policy_forms import as_policy, carried_over, require_open_actions, uniform_by_step
+from mdpkit.model.uncertainty import Uncertainty
 from mdpkit.objectives.dispatch import answer
 from mdpkit.objectives.objective import Question
 from mdpkit.solver.escalation import WarmStart
@@ -57,6 +61,9 @@ def solve(
     reach: Any = None,
     avoid: Any = None,
     reward: str | None = None,
+    temperature: float | None = None,
+    uncertainty: Any = None,
+    optimistic: bool | None = None,
     method: str = "auto",
     sweeps: int | None = None,
     tol: float = 1e-6,
@@ -83,6 +90,9 @@ def solve(
             label, an expression of labels, or a list of states.
         avoid: with `reach`, the states that must not be passed first.
         reward: the name of one of the model's reward structures.
+        temperature: choose in proportion to exp(Q / temperature); values include the entropy.
+        uncertainty: `Intervals`, `L1` or `Confidence`, for the worst case; `optimistic` asks for
+            the best. A model with intervals needs no keyword, and False sets them aside.
 
     How to answer it:
         method: "auto", "value_iteration", "policy_iteration", "truncated_policy_iteration"
@@ -110,6 +120,9 @@ def evaluate(
     reach: Any = None,
     avoid: Any = None,
     reward: str | None = None,
+    temperature: float | None = None,
+    uncertainty: Any = None,
+    optimistic: bool | None = None,
     method: str = "auto",
     sweeps: int | None = None,
     tol: float = 1e-6,
@@ -134,15 +147,23 @@ def evaluate(
     return _answer(policy, locals())
 
 
-def as_model(model: Any) -> MDP:
+def as_model(model: Any, prepared: Callable[[MDP], MDP] = lambda mdp: mdp) -> MDP:
     """`model` itself, or the model of a Gymnasium environment or id."""
     if isinstance(model, MDP):
-        return model
+        return prepared(model)
     if isinstance(model, list | tuple):
         from mdpkit.model.periods import from_periods
 
         distinct = {id(each): each for each in model}
-        distinct = {key: as_model(each) for key, each in distinct.items()}
+        distinct = {key: as_model(each, prepared) for key, each in distinct.items()}
+        doubts = [each.doubt for each in distinct.values()]
+        if any(doubt and doubt.low is not None for doubt in doubts):
+            raise ModelError(
+                "A model with intervals cannot be one of a list with one for each step."
+            )
+        if any(doubts):  # their arrays would not follow the pairs to their new places
+            doubt = Doubt() if all(doubts) else None
+            distinct = {k: dataclasses.replace(each, doubt=doubt) for k, each in distinct.items()}
         return from_periods([distinct[id(each)] for each in model])
     if hasattr(model, "ranks"):
         raise ModelError("This is one rank's share of a model; pass its communicator as comm=.")
@@ -157,11 +178,17 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
         settings = arguments.checked_settings(*(given[name] for name in _SETTINGS))
     asked, callback = Asked(*(given[name] for name in Asked._fields)), given["callback"]
     if isinstance(policy, Solution):
-        asked = asked.completed(policy.asked)
+        asked = asked.completed(policy.asked_of(given["model"]))
+
+    def prepared(mdp: MDP) -> MDP:
+        return _for_nature(mdp, context) if isinstance(asked.uncertainty, Uncertainty) else mdp
 
     def ask(mdp: MDP) -> Question:
         mdp = mdp if asked.reward is None else mdp.replace(rewards=asked.reward)
         objective, chosen = asked.objective(mdp), None
+        if objective.uncertainty and (new := {*objective.uncertainty.notes} - {*mdp.about.notes}):
+            about = dataclasses.replace(mdp.about, notes=(*mdp.about.notes, *new))
+            mdp = dataclasses.replace(mdp, about=about)
         if policy is not None:
             chosen = policy_of(mdp, policy, objective.horizon, objective.absorbing)
         first_policy = (
@@ -173,7 +200,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
         context = Context.begin(settings, both or bar or callback)
         if given["comm"] is None:
-            question = ask(as_model(given["model"]))
+            question = ask(as_model(given["model"], prepared))
             solution = Solution(question, answer(question, context), context, asked)
         else:
             from mdpkit.api.gathering import solve_on_ranks
@@ -184,6 +211,18 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
 
 
 _SETTINGS = "method", "sweeps", "tol", "max_iterations", "time_limit", "threads", "device", "comm"
+
+
+def _for_nature(mdp: MDP, context: Context) -> MDP:
+    if mdp.about.sampler is None:
+        return mdp
+    from mdpkit.sources.rules.weighing import with_transition_rewards
+
+    try:
+        return with_transition_rewards(mdp, context.poll)
+    except Abandoned:
+        failure = context.exhausted()
+        raise ConvergenceError(f"{failure and failure.message}.") from None
 
 
 def _on_all_ranks(comm: Any) -> Any:

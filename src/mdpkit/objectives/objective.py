@@ -17,6 +17,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging
 from mdpkit.model.policy import Policy
 from mdpkit.model.transitions import Transitions
+from mdpkit.model.uncertainty import Uncertainty
 from mdpkit.operators.protocol import Structure
 from mdpkit.proof import reductions
 from mdpkit.proof.action_values import paid_on_arrival
@@ -44,6 +45,7 @@ class Result(NamedTuple):
     bias: Callable[[], Certificate] | None = None
     obstacle: Failure = NO_PROOF  # why the certificate may fall short, if no limit is the reason
     at_step: Callable[[int], "Result | None"] = lambda _: None  # of those that were asked for
+    reply: Callable[[Context], MDP] | None = None  # nature's; it can be pickled
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +53,9 @@ class Objective(ABC):
     minimize: bool = False
     discount: float = 1.0
     horizon: int | None = None
+    temperature: float = 0.0
+    uncertainty: Uncertainty | None = None
+    optimistic: bool = False
 
     needs: ClassVar[Structure]
     value_name: ClassVar[str] = "value"
@@ -60,6 +65,23 @@ class Objective(ABC):
     def sign(self) -> float:
         """What turns this objective's values into ones to maximise, and back."""
         return -1.0 if self.minimize else 1.0
+
+    @property
+    def has_rewards(self) -> bool:
+        return self.value_name != "probability"
+
+    @property
+    def plain(self) -> "Objective":
+        """The same question, with sure probabilities and hard choices."""
+        return dataclasses.replace(self, temperature=0.0, uncertainty=None, optimistic=False)
+
+    @property
+    def manner(self) -> str:
+        """What follows `describe` if there is a temperature or uncertainty."""
+        if self.uncertainty:
+            case = "best" if self.optimistic else "worst"
+            return f", in the {case} case within {self.uncertainty.describe()}"
+        return f", with entropy at temperature {self.temperature:g}" * bool(self.temperature)
 
     @property
     def noun(self) -> str:
@@ -118,6 +140,13 @@ class Objective(ABC):
         return dataclasses.replace(
             equation, rewards=np.where(mdp.closed, -np.inf, equation.rewards)
         )
+
+    def equation_before_arrival(self, mdp: MDP) -> Equation:
+        """With terminal rewards left to be the values of their states."""
+        equation, paid = self._plain_equation(mdp), self.terminal_rewards(mdp)
+        if paid is None:
+            return equation
+        return dataclasses.replace(equation, rows=self.transitions(mdp, paid != 0))
 
     def with_terminal_rewards(self, mdp: MDP, certificate: Certificate) -> Certificate:
         if (values := self.terminal_rewards(mdp)) is None:

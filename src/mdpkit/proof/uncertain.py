@@ -1,0 +1,38 @@
+"""A row's advantage, when nature picks its probabilities.
+
+Theorem. Among the distributions q with low <= q <= high, the least mean of z is the greatest, over
+numbers c, of c + sum of low (z - c) where z > c, + sum of high (z - c) where z < c. Filling from
+the least z up attains it, with c the z at which the mass runs out. So moving the ends and the total
+mass by d in all moves the mean by at most 2 d max |z|. Within an L1 distance, the least mean is
+that for 0 <= q <= p, with half the distance added to the upper end of the least z.
+Hypotheses. The set is not empty. Each transition's reward is within one rounding of the stored one,
+beyond its row's `averaging.errors`. The true ends are within one rounding of the stored ones,
+beyond the errors of the probabilities that they came from.
+Proof. The two forms are dual linear programs. The mean is monotone in z, and commutes with adding a
+constant, which is all that `monotone` asks.
+Source. Givan, Leach and Dean, Bounded-parameter Markov decision processes, 2000; Iyengar, Robust
+dynamic programming, 2005; for L1, Strehl and Littman, 2008.
+"""
+
+import numpy as np
+
+from mdpkit.model.arrays import EPSILON, Floats
+from mdpkit.operators.nature import Nature, Reply
+from mdpkit.proof.rounding import UNDERFLOW, up
+
+
+def advantages(nature: Nature, values: Floats) -> tuple[Floats, Floats, Reply]:
+    """Each row's advantage under nature's reply, and a bound on its error.
+
+    With k entries, the ends, their differences and what is left of the mass round 4 k + 2 times,
+    and count twice. The mean rounds k + 1 times, each gain 4 times, and the sums here twice.
+    """
+    equation, rows, reply = nature.equation, nature.equation.rows, nature.reply(values)
+    stored = 0.0 if rows.errors is None else rows.errors
+    relative = (9 * rows.width + 11) * EPSILON + 2 * rows.mass_error + 4 * stored
+    # A row without entries stops, and so loses all of its state's value.
+    decay = np.maximum(rows.ending, 1 - equation.discount) * values[rows.row_states]
+    errors = relative * reply.sizes + 4 * EPSILON * (abs(equation.rewards) + abs(decay)) + UNDERFLOW
+    if equation.averaging.errors is not None:
+        errors += equation.averaging.errors
+    return equation.rewards + (reply.gains - decay), up(errors), reply

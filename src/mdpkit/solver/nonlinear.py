@@ -1,0 +1,143 @@
+"""Propose and prove, for soft choices and for games against nature."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mdpkit.control.context import Context
+from mdpkit.graph.components import components
+from mdpkit.graph.end_components import end_components
+from mdpkit.graph.quotient import number_groups
+from mdpkit.graph.reachability import Graph
+from mdpkit.hardware.vectors import HOST
+from mdpkit.methods.newton import Aim, newton, noise
+from mdpkit.model.arrays import Floats, owners
+from mdpkit.operators.nature import Nature
+from mdpkit.operators.protocol import Affine
+from mdpkit.proof import monotone
+from mdpkit.proof.certificate import Certificate, unproved
+from mdpkit.proof.monotone import Move, Relaxed, Step
+from mdpkit.proof.refinement import Refinement
+from mdpkit.proof.tolerance import Tolerance
+
+FIRST_SHARE = 2e-6  # of the tolerance, for each step: enough for episodes of 200,000 steps
+FIRST_FLAT = 2e-4  # of the tolerance: a smaller change of value along a cycle counts as none
+ASTRAY = 1e4  # times the tolerance: an upper bound this far above the lower one is given up
+MOST_SANDWICHES = 5
+
+Judge = Callable[[Floats], Tolerance]
+"""The tolerance for values like these."""
+Proved = tuple[Certificate, Move, Floats]
+"""With the move that has the policy, and values to which a hostile nature's reply holds it down."""
+
+
+def solve_step(step: Step, start: Floats, judge: Judge, context: Context) -> Proved:
+    """The best that was proved. `start` has the exact values of the states without a choice."""
+    best = None
+    for found in _attempts(step, start, judge, context):
+        shortfall = judge(found[0].values).shortfall(found[0], HOST)
+        best = (shortfall, found) if best is None or shortfall < best[0] else best
+        if shortfall <= 1 or context.exhausted():
+            break
+    assert best is not None
+    return best[1]
+
+
+def _attempts(step: Step, values: Floats, judge: Judge, context: Context) -> Iterator[Proved]:
+    share, flat = FIRST_SHARE, FIRST_FLAT
+    if (discount := step.operator.discount) < 1:
+        share = 0.1 * (1 - discount)
+
+        def allowed_near(move: Move) -> float:
+            guess = move.values + step.shift_free * move.change.mean() / (1 - discount)
+            return float(np.min(judge(guess).allowed(guess, HOST)))
+
+        move = _fixed_point(step, values, allowed_near, context)
+        yield (found := monotone.discounted(move)), move, move.values
+        if isinstance(step.operator, Affine) and np.isfinite(found.values).all():
+            # Rounding is in the way, so take the values out of the rewards. That changes no choice.
+            refinement, allowed = Refinement(step.operator), allowed_near(move)
+            refinement.add(np.where(step.acting, found.values, 0.0))
+            rest, start = replace(step, operator=refinement.operator), values * ~step.acting
+            last = _fixed_point(rest, start, lambda _: allowed, context.through(None))
+            yield refinement.prove(monotone.discounted(last)), last, move.values
+        if step.shift_free:
+            return
+        values = move.values  # one bound for all states was too coarse for the smallest
+
+    for _ in range(MOST_SANDWICHES):
+        lower = upper = newton(step, values, _penalised(judge, share), context)
+        values, proved, relaxed = lower.values, None, None
+        if not context.exhausted():
+            each = judge(values).allowed(values, HOST) + np.zeros(len(values))
+            upper, relaxed = _from_above(lower, each, share, flat, context)
+            proved = monotone.sandwich(lower, upper, relaxed)
+        found = proved or unproved(step.equation, values, lower.chooser()(None).policy)
+        yield found, lower, upper.values[relaxed.quotient.groups] if relaxed else upper.values
+        if proved:
+            factor = 0.25 / judge(values).shortfall(proved, HOST)
+            share, flat = share * factor, flat * factor
+        else:  # some place to linger has been missed
+            share, flat = share / 30, min(flat * 20, 0.1)
+
+
+def _fixed_point(
+    step: Step, start: Floats, allowed: Callable[[Move], float], context: Context
+) -> Move:
+    # Probabilities move with the values over the temperature.
+    share = 0.1 * (1 - step.operator.discount) * min(step.temperature or 1, 1)
+
+    def aim(move: Move) -> tuple[float, float]:
+        return 0.0, max(share * allowed(move), float(noise(move).max()))
+
+    return newton(step, start, aim, context)
+
+
+def _penalised(judge: Judge, share: float) -> Aim:
+    """A little less paid at each step leaves room for the proof, and makes the policy hurry."""
+
+    def aim(move: Move) -> tuple[Floats, Floats]:
+        margin = share * judge(move.values).allowed(move.values, HOST) + 2 * noise(move)
+        return margin, 0.45 * margin
+
+    return aim
+
+
+def _from_above(
+    lower: Move, allowed: Floats, share: float, flat: float, context: Context
+) -> tuple[Move, Relaxed | None]:
+    """With a little more paid at each step. That would add up wherever a policy can linger almost
+    for ever, so such places are merged first.
+    """
+    step, start = lower.step, lower.values
+    if relaxed := _relaxed(step, start, flat * allowed):
+        step, project = relaxed.step, relaxed.quotient.project
+        start, allowed, context = project(start), project(allowed), context.through(None)
+
+    def aim(move: Move) -> tuple[Floats, Floats | float]:
+        margin = share * allowed + 2 * noise(move)
+        hopeless = (move.values - start > ASTRAY * allowed).any()
+        return -margin, np.inf if hopeless else 0.45 * margin
+
+    return newton(step, start, aim, context), relaxed
+
+
+def _relaxed(step: Step, values: Floats, flat: Floats) -> Relaxed | None:
+    """Merge the cycles of free rows along which the values hardly change, if there are any."""
+    nature, rows = step.operator, step.equation.rows
+    if not isinstance(nature, Nature) or nature.discount < 1 or step.given is not None:
+        return None
+    level, entry_rows = nature.free & step.allowed, owners(rows.row_ptr)
+    sources = rows.row_states[entry_rows]
+    level[entry_rows[abs(values[rows.targets] - values[sources]) > flat[sources]]] = False
+    labels = components(rows, level).labels
+    if (count := int(labels.max()) + 1) == len(labels):
+        return None
+    first = Relaxed(step, labels, count)
+    # Merging may close new free loops, which must be merged too.
+    merged = first.step.operator
+    assert isinstance(merged, Nature)
+    loops = end_components(Graph(merged.equation.rows), merged.free)
+    groups, count = number_groups(loops)
+    return Relaxed(step, groups[labels], count) if loops.number else first
