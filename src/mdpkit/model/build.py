@@ -11,6 +11,7 @@ from mdpkit.model.defaults import checked_discount, start_distribution, state_ma
 from mdpkit.model.draft import Draft, Rewards
 from mdpkit.model.faults import RowFaults
 from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
+from mdpkit.model.intervals import with_centres, with_doubt
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging, weighted_means
 from mdpkit.model.names import NameIndex
@@ -32,6 +33,7 @@ def build(draft: Draft) -> MDP:
     discount = checked_discount(1.0 if draft.discount is None else draft.discount)
     pairs = draft.row_states, draft.row_actions
     faults = RowFaults(draft.states, draft.actions, *pairs, draft.locate)
+    draft = draft if draft.intervals is None else with_centres(draft, faults)
     wide = draft.targets.dtype != np.int32  # narrowed only once known to be in range
     entries = Entries(
         _read_only(draft.row_ptr, np.int64),
@@ -77,6 +79,8 @@ def build(draft: Draft) -> MDP:
         given_rows=_inverse(order, len(forbidden)) if draft.keep_pair_order else None,
         **stored_rows(state_ptr, entries, draft.done, order, survey, draft.owned),
     )
+    if draft.intervals is not None or draft.counts is not None:
+        mdp = with_doubt(draft, mdp, _inverse(order, len(forbidden)))
     return mdp if draft.actions_by_step is None else from_dated_actions(mdp, draft.actions_by_step)
 
 

@@ -46,6 +46,8 @@ class Draft:
     owned: bool = False  # nobody else holds these arrays, so the model may keep them uncopied
     actions_by_step: Sequence[Any] | None = None  # if `actions` repeats these for each step
     keep_pair_order: bool = False  # the user listed the rows, and `replace` should follow suit
+    intervals: tuple[Floats, Floats] | None = None  # by entry; a probability may then be NaN
+    counts: Floats | None = None  # one per entry, if the model is fitted to a log
 
 
 class Grouping(NamedTuple):

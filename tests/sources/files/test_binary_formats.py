@@ -57,11 +57,34 @@ def test_umb_rational_rewards_add_up(tmp_path, size):
 
 
 @pytest.mark.parametrize(
+    ("kind", "ends"),
+    [
+        ({"type": "double-interval", "size": 128}, [0.25, 0.5, 0.25, 1, 1, 1]),
+        ({"type": "rational-interval", "size": 256}, [1, 4, 1, 2, 1, 4, *[1, 1] * 3]),
+    ],
+)
+def test_umb_intervals(tmp_path, kind, ends):
+    arrays = {"branch-to-probability": ends, "branch-to-target": [1, 0, 1]}
+    arrays = {k: np.array(v) for k, v in (arrays | {"choice-to-branches": [0, 2, 3]}).items()}
+    data = umb({"#branches": 3, "branch-probability-type": kind}, **arrays)
+    mdp = load_text(tmp_path, "m.umb", data)
+    found = [mk.solve(mdp, reach=[1], horizon=1, optimistic=best).values[0] for best in (0, 1)]
+    assert found == pytest.approx([0.25, 0.5])
+
+
+def test_storms_own_interval_file(shared):
+    """Storm's robust and cooperative values."""
+    mdp = mk.load(shared / "models/umb/robot.umb")
+    found = [mk.solve(mdp, reach="goal1", optimistic=best).start_value for best in (False, True)]
+    assert found == pytest.approx([0.4, 0.6])
+
+
+@pytest.mark.parametrize(
     ("data", "words"),
     [
         (umb({"time": "stochastic"}), "continuous-time"),
         (umb({"#players": 2}), "game"),
-        (umb({"branch-probability-type": {"type": "double-interval"}}), "interval"),
+        (umb({"branch-probability-type": {"type": "double-interval"}}), "16 bytes"),
         (umb({"#branches": 2**50}), "memory"),
         (umb({"#states": "two"}), "index does not follow"),
         (umb(**{"branch-to-target": np.zeros(3)}), "24 bytes"),

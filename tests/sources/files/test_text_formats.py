@@ -133,7 +133,7 @@ def test_contents_show_the_format_in_any_encoding(tmp_path, name):
     [
         ("m.drn", DRN.replace("MDP", "CTMC"), "continuous-time"),
         ("m.drn", DRN.replace("@parameters\n", "@parameters\np q"), "parametric"),
-        ("m.drn", DRN.replace("1/4", "[0.2, 0.3]"), "line 18: this is an interval"),
+        ("m.drn", DRN.replace("1/4", "[0.3, 0.2]"), "line 18: .* interval is 0.3 to 0.2"),
         ("m.drn", DRN[: DRN.index("state 1")], "cut short"),
         ("m.drn", DRN.replace("\n2\n", "\n99999999999999\n"), "memory"),
         ("m.drn", DRN.replace("1/4", "1/5"), "line 16: state 0, action 'go'.*0.95"),
@@ -141,7 +141,7 @@ def test_contents_show_the_format_in_any_encoding(tmp_path, name):
         ("m.tra", TRA[: TRA.rindex("1 0 1")], "cut short"),
         ("m.tra", STORM[: STORM.rindex("1 0 1")], "cut short"),
         ("m.tra", TRA.replace("(MDP)", "(SMG)"), "game"),
-        ("m.tra", TRA.replace("3/4", "[0.7,0.8]"), "interval"),
+        ("m.tra", TRA.replace("3/4", "[0.6,0.7]"), "no distribution fits"),
         ("m.tra", "2 2\n0 1 200\n1 0 0.5\n", "continuous-time"),
         ("m.tra", "ma\n0 0 1 1\n", "continuous-time"),
         ("m.tra", "99999999999999 1 1\n", "memory"),

@@ -90,6 +90,10 @@ def save(
     module = FORMATS[format].module
     if module not in (TABLES, "mdpk"):
         mdp.require_one_period(f"The format {format}")
+        if mdp.doubt and mdp.doubt.low is not None:
+            raise ModelError(
+                f"Writing {format} would drop this model's intervals. Use .mdpk or a table."
+            )
     if module == TABLES:
         from mdpkit.sources.table.output import spare_workbook
 

@@ -15,14 +15,13 @@ from mdpkit.sources.drafting import positions_in
 
 POMDP_NOTE = "This file is a POMDP. This is its underlying MDP, in which the state can be seen."
 _KINDS = {
-    "interval": ("an interval model", "Choose one probability from each interval"),
+    "interval": ("a model with intervals of rewards", "Choose one reward from each"),
     "parametric": ("a parametric model", "Give its parameters values and export it again"),
     "continuous": ("a continuous-time model", "Uniformise it, or export its embedded chain"),
     "game": ("a game of several players", "Fix the other players' strategies"),
     "lts": ("a transition system without probabilities", "Export it as an MDP"),
 }
 _KIND_OF_TYPE = {
-    **dict.fromkeys(("idtmc", "imdp", "ipomdp"), "interval"),
     **dict.fromkeys(("ctmc", "ctmdp", "ma", "markov automaton", "pta", "popta"), "continuous"),
     **dict.fromkeys(("smg", "stpg", "csg", "s2pg"), "game"),
     "lts": "lts",
@@ -54,6 +53,7 @@ def not_an_mdp(place: str, kind: str) -> ModelError:
 def checked_type(name: str, place: str) -> str:
     """The declared type of a model that can be read: "mdp", "dtmc" or "pomdp"."""
     name = name.strip().lower()
+    name = name[1:] if name in ("idtmc", "imdp", "ipomdp") else name  # with intervals
     if name in _KIND_OF_TYPE:
         raise not_an_mdp(f"{place} ({name.upper()})", _KIND_OF_TYPE[name])
     if name not in ("mdp", "dtmc", "pomdp"):

@@ -49,7 +49,7 @@ def read(request: Request) -> Draft:
     lines.problems.raise_if_any()
 
     kept = np.flatnonzero(~np.isin(sources, ends))
-    listing = Listing._make([*(column[kept] for column in columns), None, {}])
+    listing = Listing._make([*(column[kept] for column in columns), None, {}, None])
     draft = listing.draft(range(n_states), range(n_actions), lambda i: entries.place(int(kept[i])))
     unlisted = n_states - len(np.union1d(draft.row_states, ends))
     note = f"{unlisted:,} states have no transitions, so they are terminal, though not under `end`."

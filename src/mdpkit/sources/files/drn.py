@@ -24,6 +24,7 @@ _SECTIONS = (
     "nr_choices",
 )
 _OBSERVATION = r"^\{[^}]*\}\s*"
+_NESTED = r"^\[((?:[^\[\]]|\[[^\[\]]*\])*)\](.*)$"
 _REWARD_LINE = re.compile(r"@reward_models\r?\n([^\r\n]*)")
 _LABEL = re.compile(r'"([^"]*)"|(\S+)')
 
@@ -35,6 +36,7 @@ class _Header:
     n_choices: int | None
     reward_names: list[str]
     placeholders: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, str] = field(default_factory=dict)  # the placeholders that are such
 
 
 def read(request: Request) -> Draft:
@@ -66,7 +68,9 @@ def read(request: Request) -> Draft:
     entries.expect(chance.is_null(), "`state`, `action` or `target : probability`")
     target = target.str.strip_chars_end().set(chance.is_null(), None)
     targets = entries.indices(target, "next state", header.n_states)
-    probabilities = entries.reals(chance.str.strip_chars(), "probability", header.placeholders)
+    chance = chance.str.strip_chars()
+    chance = chance.replace(header.intervals) if header.intervals else chance
+    probabilities, ends = entries.chances(chance, header.placeholders)
     _check_counts(body, header, len(states), len(row_states))
     lines.problems.raise_if_any()
 
@@ -94,6 +98,7 @@ def read(request: Request) -> Draft:
     rewards = {name or str(k): structure(at) for k, (at, name) in enumerate(structures, 1)}
     rows = row_states, row_actions, row_ptr, targets, probabilities
     draft = Draft(range(header.n_states), action_names, *rows, labels=labels, locate=locate)
+    draft.intervals = ends
     notes = [checkers.POMDP_NOTE] if header.kind == "pomdp" else []
     return checkers.completed(draft, labels.get("init"), rewards, notes)
 
@@ -113,9 +118,6 @@ def _header(lines: Lines) -> _Header:
         if key not in values:
             lines.fail(len(lines), f"the header has no @{key}. Add it before @model.")
     kind = checkers.checked_type(values["type"], sections["type"].place(0))
-    value_type = values.get("value_type", "").lower()
-    if "interval" in value_type:
-        raise checkers.not_an_mdp(sections["value_type"].place(0), "interval")
     if values.get("parameters"):
         raise checkers.not_an_mdp(sections["parameters"].place(0), "parametric")
     for key in values.keys() & {"nr_states", "nr_choices"}:
@@ -129,8 +131,11 @@ def _header(lines: Lines) -> _Header:
         defined = sections["placeholders"][1:]
         name, value = defined.text.str.splitn(":", 2).struct.unnest()
         defined.expect(value.is_null(), "`$name : value`")
-        numbers = defined.reals(value.str.strip_chars(), "placeholder").tolist()
-        header.placeholders = dict(zip(name.str.strip_chars(), numbers, strict=True))
+        name, value = name.str.strip_chars(), value.str.strip_chars()
+        wide = value.str.starts_with("[").fill_null(False)
+        header.intervals = dict(zip(name.filter(wide), value.filter(wide), strict=True))
+        numbers = defined[~wide].reals(value.filter(~wide), "placeholder").tolist()
+        header.placeholders = dict(zip(name.filter(~wide), numbers, strict=True))
     return header
 
 
@@ -179,19 +184,22 @@ def _bracketed(lines: Lines, text: pl.Series, header: _Header) -> tuple[list[Flo
     present = text.str.starts_with("[")
     if not present.any():
         return [], text
-    inside, after = text.str.slice(1).str.splitn("]", 2).struct.unnest()
+    if text.str.contains(r"^\[[^\]]*\[").any():  # intervals, whose commas part no structures
+        inside, after = text.str.extract_groups(_NESTED).struct.unnest()
+        inside = inside.str.replace_all(r"(\[[^,\]]*),", "${1};")
+    else:
+        inside, after = text.str.slice(1).str.splitn("]", 2).struct.unnest()
     lines.report(present & after.is_null(), "the rewards have no closing bracket.")
     inside = inside.set(~present, None)
     counts = inside.str.count_matches(",", literal=True) + 1
     width = max(len(header.reward_names), counts.drop_nulls()[0])
-    if (inside.str.starts_with("[")).any():
-        raise checkers.not_an_mdp(lines.file, "interval")
     if (counts != width).any():
         lines.fail((counts != width).arg_true()[0], f"expected {width} rewards in the brackets.")
-    rewards = [
-        lines.reals(part.str.strip_chars().fill_null("0"), "reward", header.placeholders)
-        for part in inside.str.splitn(",", width).struct.unnest()
+    parts = [
+        p.str.strip_chars().fill_null("0") for p in inside.str.splitn(",", width).struct.unnest()
     ]
+    parts = [part.replace(header.intervals) for part in parts] if header.intervals else parts
+    rewards = [lines.reals(part, "reward", header.placeholders) for part in parts]
     return rewards, after.fill_null("").str.strip_chars_start().zip_with(present, text)
 
 

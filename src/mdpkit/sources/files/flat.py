@@ -8,6 +8,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Floats, Ints, owners
+from mdpkit.model.doubt import Outcomes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import variable_names
 
@@ -24,21 +25,20 @@ class Flat(NamedTuple):
 
 def flatten(mdp: MDP) -> Flat:
     """Of one period, without its closed pairs. A state that has no others keeps a forbidden one."""
-    parts, mdp = [], mdp.written_out()
-    for part, paid in (mdp.rows, mdp.entry_rewards), (mdp.endings, mdp.ending_rewards):
-        if part is not None:
-            rows, done = owners(part.row_ptr), np.full(part.n_entries, part is mdp.endings)
-            rewards = mdp.row_rewards[rows] if paid is None else paid
-            parts.append(Flat(rows, part.targets, part.probabilities, rewards, done))
-    if mdp.closed is not None:
-        parts = [Flat._make(column[~mdp.closed[part.rows]] for column in part) for part in parts]
-        stuck = np.flatnonzero(~mdp.rows.states_with(~mdp.closed) & ~mdp.rows.terminal)
-        ones, worst = np.ones(len(stuck)), np.inf if mdp.minimize else -np.inf
-        parts.append(Flat(mdp.rows.state_ptr[stuck], stuck, ones, worst * ones, ones == 0))
-    if len(parts) == 1:
-        return parts[0]
-    order = np.argsort(np.concatenate([part.rows for part in parts]), kind="stable")
-    return Flat._make(np.concatenate(columns)[order] for columns in zip(*parts, strict=True))
+    mdp = mdp.written_out()
+    outcomes = Outcomes.of(mdp.rows, mdp.endings)
+    rows, paid = owners(outcomes.row_ptr), outcomes.joined(mdp.entry_rewards, mdp.ending_rewards)
+    rewards = mdp.row_rewards[rows] if paid is None else paid
+    flat = Flat(rows, outcomes.targets, outcomes.probabilities, rewards, outcomes.done)
+    if mdp.closed is None:
+        return flat
+    stuck = np.flatnonzero(~mdp.rows.states_with(~mdp.closed) & ~mdp.rows.terminal)
+    ones, worst = np.ones(len(stuck)), np.inf if mdp.minimize else -np.inf
+    forbidden = Flat(mdp.rows.state_ptr[stuck], stuck, ones, worst * ones, ones == 0)
+    kept = ~mdp.closed[rows]
+    places = np.searchsorted(rows[kept], forbidden.rows)
+    parts = zip(flat, forbidden, strict=True)
+    return Flat._make(np.insert(column[kept], places, added) for column, added in parts)
 
 
 def spellings(names: Sequence[Any], kind: str) -> list[str]:
@@ -60,6 +60,8 @@ def lost_settings(mdp: MDP) -> list[str]:
     lost = [f"the discount ({mdp.discount:.15g})"] if mdp.discount != 1 else []
     if mdp.about.grid or mdp.about.axes or mdp.about.step_limit or mdp.about.controller:
         lost.append("what it knows of its environment, such as the map and the step limit")
+    if mdp.doubt and mdp.doubt.counts is not None:
+        lost.append("the log's counts, and that the model is only fitted to them")
     if mdp.horizon is not None and mdp.periods is None:
         lost.append(f"the horizon ({mdp.horizon:,})")
     for kind, names in ("state", mdp.states), ("action", mdp.actions):

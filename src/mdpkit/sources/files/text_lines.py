@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import polars as pl
 
 from mdpkit.errors import ModelError
@@ -13,6 +14,8 @@ from mdpkit.model.faults import Faults
 from mdpkit.sources.files.checkers import not_an_mdp
 from mdpkit.sources.files.numerals import parse_real
 from mdpkit.sources.files.opening import Request
+
+_INTERVAL = r"^\[\s*([^\s,;\[\]]+)\s*[,;]\s*([^\s,;\[\]]+)\s*\]$"
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,11 @@ class Lines:
         values = words.cast(pl.Float64, strict=False)
         odd = values.is_null() & words.is_not_null()
         if odd.any():
-            if (interval := odd & words.str.starts_with("[")).any():
-                raise not_an_mdp(self.place(interval.arg_true()[0]), "interval")
+            if ends := self._ends(words, what, named):  # Storm writes a sure reward as [1, 1]
+                for line in np.flatnonzero(ends[0] < ends[1])[:1].tolist():
+                    raise not_an_mdp(self.place(line), "interval")
+                self.report(ends[0] > ends[1], f"the {what} has its ends the wrong way round.")
+                return ends[0]
             read = {word: named.get(word, parse_real(word)) for word in words.filter(odd).unique()}
             others = words.replace_strict(read, default=None, return_dtype=pl.Float64)
             values = values.fill_null(others)
@@ -97,6 +103,26 @@ class Lines:
                 ),
             )
         return values.to_numpy()
+
+    def chances(
+        self, words: pl.Series, named: Mapping[str, float] = {}
+    ) -> tuple[Floats, tuple[Floats, Floats] | None]:
+        """Probabilities; or NaN, and their intervals, if any is written as `[low, high]`."""
+        if ends := self._ends(words, "probability", named):
+            return np.full(len(words), np.nan), ends
+        return self.reals(words, "probability", named), None
+
+    def _ends(
+        self, words: pl.Series, what: str, named: Mapping[str, float]
+    ) -> tuple[Floats, Floats] | None:
+        if not words.str.starts_with("[").any():
+            return None
+        low, high = words.str.extract_groups(_INTERVAL).struct.unnest()
+        if low.null_count() == len(low):
+            return None
+        return self.reals(low.fill_null(words), what, named), self.reals(
+            high.fill_null(words), what, named
+        )
 
 
 def read_lines(request: Request, path: Path | None = None, problems: Faults | None = None) -> Lines:

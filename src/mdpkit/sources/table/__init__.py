@@ -28,8 +28,9 @@ def from_table(
     `rows` may also be dicts, a pandas or Polars frame, or a dict of frames that stand for a
     workbook's sheets. Their columns are known by their usual names, or by
     `columns={"state": "Condition"}`, and there may be one for each next state. A `cost` column
-    means minimise, and one called `reward:time` holds the reward structure "time". A state with no
-    rows is terminal. `rescale` divides each pair's probabilities by their sum.
+    means minimise, and one called `reward:time` holds the reward structure "time". `low` and
+    `high` give an interval for each probability. A state with no rows is terminal.
+    `rescale` divides each pair's probabilities by their sum.
     """
     given, rows = checked_roles(columns), listed_rows(rows)
     if isinstance(rows, list) and not (rows and all(isinstance(row, Mapping) for row in rows)):

@@ -12,7 +12,7 @@ from mdpkit.model.draft import Draft
 from mdpkit.model.faults import Faults
 from mdpkit.model.names import NameIndex
 from mdpkit.sources.table.cells import EVERY_STATE, cell_fault, is_blank, parse_truth
-from mdpkit.sources.table.columns import PAYING
+from mdpkit.sources.table.columns import ENDS, PAYING
 from mdpkit.sources.table.rewards import Paid
 from mdpkit.sources.table.rows import HEADER, Coded, Table
 from mdpkit.sources.table.spelling import rounding_twins
@@ -25,9 +25,12 @@ class Rows:
         self.table, self.problems, roles = table, Faults(), table.roles
         self.states, (self.sources, self.targets) = table.coded(roles["state"], roles["next_state"])
         self.actions, (self.choices,) = table.coded(roles["action"])
-        self.chances = table.numbers(roles["probability"])
-        if "%" in str(table.headers[roles["probability"]]) and (self.chances > 1.01).any():
-            self.chances = self.chances / 100  # cells formatted as percentages hold fractions
+        shares = {r: table.numbers(roles[r]) for r in ("probability", *ENDS) if r in roles}
+        percent = [role for role in shares if "%" in str(table.headers[roles[role]])]
+        if any((shares[role] > 1.01).any() for role in percent):  # else they hold fractions
+            shares |= {role: shares[role] / 100 for role in percent}
+        self.chances = shares[table.chance_role]
+        self.intervals = (shares["low"], shares["high"]) if "low" in shares else None
         self.steps = table.numbers(roles["period"]).astype(int) if "period" in roles else None
         self.skipped: Bools = np.zeros(len(self.sources), bool)  # blank rows and declarations
         self.broken: Bools = np.zeros_like(self.skipped)
@@ -39,8 +42,9 @@ class Rows:
             self.skipped = (self.choices < 0) & (self.targets < 0) & np.isnan(self.chances)
         self._check_names(self.states, {"state": self.sources, "next state": self.targets})
         self._check_names(self.actions, {"action": self.choices})
-        self._check_numbers(self.chances, roles["probability"])
-        self.done = self._truths(roles["done"]) if "done" in roles else None
+        for role, numbers in shares.items():
+            self._check_numbers(numbers, roles[role])
+        self.done = self.truths(roles["done"]) if "done" in roles else None
         self.declared = self.among(self.sources[self.skipped])
         self.living = self.among(
             self.sources[~self.skipped] if self.skipped.any() else self.sources
@@ -104,7 +108,7 @@ class Rows:
             faulty[row] &= not is_blank(self.table.cells[position][row])
         self.report(faulty, lambda row: self.table.no_number(row, position))
 
-    def _truths(self, position: int) -> Bools:
+    def truths(self, position: int) -> Bools:
         words, (codes,) = self.table.coded(position)
         meanings = [*map(parse_truth, words), False]
 

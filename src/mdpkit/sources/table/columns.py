@@ -11,12 +11,14 @@ _USUAL_NAMES = {
     "state": "state from idstatefrom fromstate statefrom currentstate source src s",
     "action": "action idaction decision choice control act a",
     "next_state": "nextstate to idstateto tostate stateto next newstate successor target "
-    "destination dest dst s' state' sprime snext nexts s2",
+    "destination dest dst s' state' sprime snext nexts s2 sp",
     "probability": "probability prob p pr transitionprobability transitionprob chance",
     "reward": "reward rewards r payoff profit",
     "cost": "cost costs",
     "done": "done terminated terminal isterminal isdone",
     "period": "period step",
+    "low": "low lower lo lowerbound plow pmin probabilitylow lowprobability minprobability",
+    "high": "high upper hi upperbound phigh pmax probabilityhigh highprobability maxprobability",
 }
 _ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 _NAMED_REWARD = re.compile(r"\s*reward\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
@@ -24,6 +26,7 @@ _UNIT = re.compile(r"\([^()]*\)\s*$|\[[^\[\]]*\]\s*$")
 MODEL_ROLES = "state", "action", "next_state", "probability"
 STANDARD_ORDER = *MODEL_ROLES, "reward", "done"
 MOST_TITLE_ROWS = 100
+ENDS = "low", "high"
 PAYING = "reward", "cost"
 NAMED = "reward:"  # the role of a named reward structure is this, and its name
 _AMOUNT = re.compile(
@@ -81,7 +84,7 @@ def is_paid(role: str | None) -> bool:
 
 
 def is_numeric(role: str | None) -> bool:
-    return role == "probability" or is_paid(role)
+    return role in ("probability", *ENDS) or is_paid(role)
 
 
 def names_amount(header: Any) -> bool:
@@ -131,8 +134,9 @@ def find_roles(
 def header_score(cells: Sequence[Any], given: Mapping[str, str]) -> tuple[int, int]:
     """How much a row looks like the header: by its known column names, then by its width."""
     filled = [cell for cell in cells[:1000] if str(cell).strip()]
-    roles = {role_of(cell, given) for cell in filled if len(str(cell).strip()) > 1} - {None}
-    lettered = {role_of(cell, given) for cell in filled} - {None}  # `s` and `a` may be data too
+    silent = {None, *ENDS}  # states are often called low and high
+    roles = {role_of(cell, given) for cell in filled if len(str(cell).strip()) > 1} - silent
+    lettered = {role_of(cell, given) for cell in filled} - silent  # `s` and `a` may be data too
     known = len(lettered) if len(lettered) > 3 or len(roles) > 1 else len(roles)
     return known if known > 1 else 0, min(len(filled), 2)
 

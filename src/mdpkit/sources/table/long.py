@@ -1,6 +1,7 @@
 """From the long table, however it was held, to a draft."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -58,8 +59,10 @@ def table_draft(
     named = {r.removeprefix(NAMED): paid[r].by_transition for r in paid if r not in PAYING}
     done = None if rows.done is None else rows.done[kept]
     dated = tuple(rows.actions) * len(periods) if periods else rows.actions
+    chances = rows.chances[kept] if "probability" in rows.table.roles else moves[0] * math.nan
+    ends = rows.intervals and (rows.intervals[0][kept], rows.intervals[1][kept])
     listing = Listing(
-        moves[0], rows.dated_choices(kept), moves[2], rows.chances[kept], rewards, done, named
+        moves[0], rows.dated_choices(kept), moves[2], chances, rewards, done, named, ends
     )
     draft = dataclasses.replace(
         listing.draft(rows.states, dated, place),

@@ -78,6 +78,11 @@ class Table:
         return [column[row] for row in rows.tolist()]
 
     @property
+    def chance_role(self) -> str:
+        """Of the column that every transition fills in."""
+        return "probability" if "probability" in self.roles else "high"
+
+    @property
     def paid(self) -> list[str]:
         """The roles of the columns of rewards or costs."""
         return [*filter(columns.is_paid, self.roles)]
@@ -94,7 +99,14 @@ class Table:
         """With its columns' roles, none of which may leave out what bears on the answer."""
         place = self.place(HEADER)
         required = [*given, *columns.MODEL_ROLES] if required is None else required
-        table = replace(self, roles=columns.find_roles(self.headers, given, required, place))
+        at = {columns.role_of(header, given): at for at, header in enumerate(self.headers)}
+        ends = "probability" in required and at.keys() >= {*columns.ENDS}
+        if ends := ends and self._says_something(at["high"], False):
+            required = [role for role in required if role != "probability" or role in given]
+        roles = columns.find_roles(self.headers, given, required, place)
+        if not ends:  # one end alone, or one beside rewards, is no interval
+            roles = {role: at for role, at in roles.items() if role not in columns.ENDS}
+        table = replace(self, roles=roles)
         if table.roles.keys() >= {*columns.PAYING}:
             raise ModelError(
                 f"{place}: there is both a reward and a cost column. Combine them in one, or "
@@ -110,6 +122,8 @@ class Table:
             rival = columns.names_amount(header) and table.paid and not chosen
             if (rival or columns.names_rule(header)) and self._says_something(position, not rival):
                 cure = "Delete the column, or rename it if it is only a remark"
+                if columns.role_of(header, given) in columns.ENDS:
+                    cure += "; an interval of probabilities needs both low and high"
                 if rival:
                     cure = (
                         f"Combine the amounts in one column, and {columns.naming('reward', 'NET')}"

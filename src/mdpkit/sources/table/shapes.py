@@ -31,7 +31,13 @@ def with_role(table: FrameTable, role: str, given: Mapping[str, str]) -> list[in
 
 
 def is_long(table: FrameTable, given: Mapping[str, str]) -> bool:
-    return all(with_role(table, role, given) for role in ("next_state", "probability"))
+    roles = {role_of(header, given) for header in table.headers}
+    if "probability" in roles or not roles >= {"next_state", *columns.ENDS}:
+        return roles >= {"next_state", "probability"}
+    # A matrix may have states called next, low and high. Then chances stand under next, too.
+    towards, label = with_role(table, "next_state", given)[0], label_columns(table, given)[0]
+    chances = (table.leniently(towards) <= 1) | ~table.filled(towards)
+    return not (chances.all() and (np.isnan(table.leniently(label)) & table.filled(label)).any())
 
 
 def headed_by(table: FrameTable, names: Sequence[Any]) -> dict[int, Any]:
@@ -138,6 +144,7 @@ def _ends(table: FrameTable, matrix: Matrix, given: Mapping[str, str]) -> dict[i
         if at in keys or header == "" or columns.is_paid(role := role_of(header, given)):
             continue
         chances = np.nan_to_num(table.leniently(at))
+        role = None if role in columns.ENDS else role
         meaning = role or columns.names_amount(header) or columns.names_rule(header)
         needed = (abs(sums - 1) > 1e-9)[chances > 0].all()  # so "loss" and "done" may be states
         if chances.any() and not columns.is_total(header):
@@ -189,7 +196,7 @@ def stacked(tables: Sequence[FrameTable]) -> FrameTable:
 def without_idle_rows(table: FrameTable) -> FrameTable:
     """Without the rows that only say, on an action's sheet, that a state lacks that action."""
     (states,), acting = table.coded(table.roles["state"]).codes, table.filled(table.roles["action"])
-    kept = acting | ~np.isin(states, states[acting]) | table.filled(table.roles["probability"])
+    kept = acting | ~np.isin(states, states[acting]) | table.filled(table.roles[table.chance_role])
     for role in table.paid:
         paid = table.numbers(table.roles[role])
         kept |= np.isfinite(paid) & (paid != 0)
@@ -199,7 +206,7 @@ def without_idle_rows(table: FrameTable) -> FrameTable:
 def without_remarks(table: FrameTable, notes: list[str]) -> FrameTable:
     """With the rows of lone text that do not declare a state, such as footnotes, as titles."""
     state = table.roles["state"]
-    if not table.typed_in or not table.cells[table.roles["probability"]].has_nulls():
+    if not table.typed_in or not table.cells[table.roles[table.chance_role]].has_nulls():
         return table
     marks = np.array([*map(table.filled, range(len(table.cells)))])
     names, (sources, targets) = table.coded(state, table.roles["next_state"])

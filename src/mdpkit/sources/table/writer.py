@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from mdpkit.model.arrays import Bools
+from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.files.flat import Flat, flatten, lost_settings, spellings
 from mdpkit.sources.table.cells import EVERY_STATE
@@ -26,18 +27,20 @@ def write(mdp: MDP, path: Path, format: str) -> list[str]:
     states, actions = _column(mdp.states, "state"), _column(mdp.actions, "action")
     declared = np.flatnonzero(mdp.rows.terminal | _doubted(mdp, flat, states))
     steps = np.arange(len(flats)).repeat([len(each.rows) for each in flats])
+    doubt = mdp.doubt if mdp.doubt and not mdp.periods else Doubt()
     columns: dict[str, Any] = {
         **({"period": steps} if mdp.periods else {}),
         "state": states.gather(mdp.rows.row_states[flat.rows]),
         "action": actions.gather(mdp.row_actions[flat.rows]),
         "next_state": states.gather(flat.targets),
         "probability": flat.probabilities,
+        **({} if doubt.low is None else {"low": doubt.low, "high": doubt.high}),
         paid: flat.rewards,
         **({"done": flat.done} if len(declared) or flat.done.any() else {}),
     }
     for name in mdp.named_row_rewards:
         parts = (p.named_row_rewards[name][f.rows] for p, f in zip(periods, flats, strict=True))
-        columns[f"reward:{name}"] = np.concatenate([*parts])
+        columns[f"reward:{name}"] = doubt.rewards.get(name, np.concatenate([*parts]))
     frame = pl.DataFrame(columns)
     if len(declared):
         declarations = states.gather(declared).to_frame("state")

@@ -28,6 +28,7 @@ class Entries(NamedTuple):
     targets: Ints
     values: Floats
     labels: pl.Series
+    intervals: tuple[Floats, Floats] | None = None  # of probabilities, which are then NaN
     row_states: Ints | None = None  # in the row form, the state of every line
 
 
@@ -94,6 +95,9 @@ def check_count(lines: Lines, what: str, declared: int, found: int) -> None:
 
 def read_entries(lines: Lines, kind: str, n_states: int, what: str) -> Entries:
     """One transition a line or, in the row form `0 0.4:0 0.6:1 east`, one choice a line."""
+    if lines.text.str.contains("[", literal=True).any():  # an interval is one word
+        closed_up = lines.text.str.replace_all(r"\[\s*([^\s,]*)\s*,\s*([^\s\]]*)\s*\]", "[$1,$2]")
+        lines = dataclasses.replace(lines, text=closed_up)
     first = next((line for line in lines.text if not line.isdecimal()), None)
     if len(lines) and (first is None or re.match(r"\S+\s+\S+:\d", first)):
         return _row_entries(lines, n_states, what)
@@ -101,19 +105,19 @@ def read_entries(lines: Lines, kind: str, n_states: int, what: str) -> Entries:
     observed = kind == "pomdp" and what == "probability"
     if observed:
         layout.append("observation")
-    if (interval := lines.text.head(1000).str.contains(r"\s\[[^\]]*,")).any():
-        raise checkers.not_an_mdp(lines.place(interval.arg_true()[0]), "interval")
     fields = lines.fields(len(layout), len(layout) + 1, f"{' '.join(layout)} [action]")
     column = dict(zip([*layout, "action"], fields, strict=True))
     sources = lines.indices(column["state"], "state", n_states)
-    return Entries(
-        lines,
-        sources,
-        lines.indices(column["choice"], "choice") if "choice" in column else sources * 0,
-        lines.indices(column["next"], "next state", n_states),
-        lines.reals(column[what], what),
-        column["action"].fill_null(""),
-    )
+    choices = lines.indices(column["choice"], "choice") if "choice" in column else sources * 0
+    targets = lines.indices(column["next"], "next state", n_states)
+    values, ends = _numbers(lines, column[what], what)
+    return Entries(lines, sources, choices, targets, values, column["action"].fill_null(""), ends)
+
+
+def _numbers(
+    lines: Lines, words: pl.Series, what: str
+) -> tuple[Floats, tuple[Floats, Floats] | None]:
+    return lines.chances(words) if what == "probability" else (lines.reals(words, what), None)
 
 
 def _row_entries(lines: Lines, n_states: int, what: str) -> Entries:
@@ -130,13 +134,15 @@ def _row_entries(lines: Lines, n_states: int, what: str) -> Entries:
     row, spread = rows["index"].to_numpy(), lines[rows["index"]]
     value, target = rows["pair"].str.splitn(":", 2).struct.unnest()
     spread.expect(target.is_null(), f"`state {what}:next ... [action]`")
+    values, ends = _numbers(spread, value, what)
     return Entries(
         spread,
         sources[row],
         ranks(np.unique(sources, return_inverse=True)[1])[row],
         spread.indices(target, "next state", n_states),
-        spread.reals(value, what),
+        values,
         last.set(~labelled, "").gather(row),
+        ends,
         sources,
     )
 
@@ -165,6 +171,7 @@ def _count_states(entries: Entries, kind: str) -> int:
 def _draft(entries: Entries, n_states: int) -> tuple[Draft, Ints]:
     numbers, _ = checkers.numbered_actions(entries.choices)
     listing = Listing(entries.sources, entries.choices, entries.targets, entries.values)
+    listing = listing._replace(intervals=entries.intervals)
     draft = listing.draft(range(n_states), numbers, entries.lines.place)
     row_choices = draft.row_actions
     if not (entries.labels != "").any():

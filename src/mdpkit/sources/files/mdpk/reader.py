@@ -22,6 +22,7 @@ from mdpkit.model.variables import Combinations
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.files.mdpk.container import Container, open_container
 from mdpkit.sources.files.mdpk.name_codec import decode
+from mdpkit.sources.files.mdpk.stored_doubt import with_stored_doubt
 from mdpkit.sources.files.mdpk.stored_rows import is_shared, read_rows
 from mdpkit.sources.files.mdpk.writer import ABOUT_FIELDS, reward_keys
 from mdpkit.sources.files.opening import Request, blamed_on, existing
@@ -47,6 +48,9 @@ def read_part(path: str | PathLike[str], part: int, parts: int) -> tuple[MDP, ra
                 "Solving on several ranks needs a model that is the same at every step, but this "
                 "one changes. Solve it in one process."
             )
+
+        if "doubt.low" in file.keys:
+            raise ModelError("A model with intervals cannot be solved on several ranks.")
 
         def offset(key: str, at: int) -> int:
             return int(file.array(key, np.int64, range(at, at + 1))[0])
@@ -106,7 +110,7 @@ def _model(file: Container, own: range, whole: bool) -> MDP:
         **periods[0],
     )
     if not timed:
-        return mdp
+        return with_stored_doubt(file, mdp) if whole else mdp
     steps = file.array("steps", np.int64)
     file.require(len(steps) == horizon and steps.min() >= 0, "steps is amiss")
     models = [dataclasses.replace(mdp, horizon=None, **fields) for fields in periods]

@@ -14,6 +14,7 @@ from mdpkit.model.metadata import Metadata
 from mdpkit.sources.files.flat import lost_rules
 from mdpkit.sources.files.mdpk.container import VERSION, Arrays, write_container
 from mdpkit.sources.files.mdpk.name_codec import decode, encode, with_fields
+from mdpkit.sources.files.mdpk.stored_doubt import doubt_arrays
 from mdpkit.sources.files.mdpk.stored_rows import row_arrays
 
 ABOUT_FIELDS = [
@@ -44,6 +45,7 @@ def write(mdp: MDP, path: Path) -> list[str]:
         "terminal_rewards": (mdp.terminal_rewards, np.float64),
         "given_rows": (mdp.given_rows, np.int64),
         **{f"labels.{i}": (mask, np.uint8) for i, mask in enumerate(mdp.labels.values())},
+        **doubt_arrays(mdp),
         **(_periods(mdp) if mdp.periods else row_arrays(mdp) | _reward_arrays(mdp, mdp)),
     }
     metadata = {

@@ -73,8 +73,11 @@ class Archive:
 
     def reals(self, name: str, declared: Mapping[str, Any], count: int) -> Floats:
         kind = declared["type"]
-        if "interval" in kind:
-            raise not_an_mdp(f"{self.path.name} ({kind})", "interval")
+        if kind.endswith("-interval"):  # Storm writes a sure reward so
+            low, high = self.intervals(name, declared, count)
+            if (low != high).any():
+                raise not_an_mdp(f"{self.path.name} ({name})", "interval")
+            return low
         if kind in ("double", "int", "uint") or name not in self.members:
             dtype = {"int": "<i8", "uint": "<u8"}.get(kind, "<f8")
             return np.asarray(self.array(name, dtype, count), float)
@@ -84,6 +87,15 @@ class Archive:
         return self._rationals(
             self.array(name, "<u8", count * size // 64).reshape(count, size // 64)
         )
+
+    def intervals(
+        self, name: str, declared: Mapping[str, Any], count: int
+    ) -> tuple[Floats, Floats]:
+        """Each is its lower end, then its upper one."""
+        end = {"type": declared["type"].removesuffix("-interval")}
+        end |= {"size": declared["size"] // 2} if "size" in declared else {}
+        both = self.reals(name, end, 2 * count)
+        return both[::2].copy(), both[1::2].copy()
 
     def _rationals(self, words: Any) -> Floats:
         """Each row holds a signed numerator, then an unsigned denominator of the same width."""

@@ -37,7 +37,9 @@ def _draft(archive: Archive) -> Draft:
     require_memory(size, f"{file}: a model of {n_rows:,} choices and {n_entries:,} branches")
 
     chance_type = system["branch-probability-type"]
-    probabilities = archive.reals("branch-to-probability.bin", chance_type, n_entries)
+    chances = "branch-to-probability.bin", chance_type, n_entries
+    ends = archive.intervals(*chances) if chance_type["type"].endswith("-interval") else None
+    probabilities = archive.reals(*chances) if ends is None else np.full(n_entries, np.nan)
     state_ptr = archive.offsets("state-to-choices.bin", n_states, n_rows)
     row_ptr = archive.offsets("choice-to-branches.bin", n_rows, n_entries)
     row_states = owners(state_ptr)
@@ -67,6 +69,7 @@ def _draft(archive: Archive) -> Draft:
     rewards = {str(v.get("alias") or k): structure(k, v) for k, v in structures.items()}
     rows = row_states, row_actions, row_ptr, targets, probabilities
     draft = Draft(range(n_states), actions, *rows, labels=labels, locate=lambda *_: file)
+    draft.intervals = ends
     notes = [checkers.POMDP_NOTE] if system.get("#observations") else []
     return checkers.completed(draft, archive.bits("state-is-initial.bin", n_states), rewards, notes)
 

@@ -1,0 +1,92 @@
+"""A draft's intervals and counts: checked, and carried over to the stored transitions."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, owners, pointers
+from mdpkit.model.defaults import rounding_allowance
+from mdpkit.model.doubt import Doubt, Outcomes, outcome_keys
+from mdpkit.model.draft import Draft, Rewards
+from mdpkit.model.faults import RowFaults
+from mdpkit.model.mdp import MDP
+from mdpkit.model.means import weighted_means
+from mdpkit.model.transitions import positive_sums
+
+
+def with_centres(draft: Draft, faults: RowFaults) -> Draft:
+    """Check the intervals. Probabilities that are NaN go equally far up each of a row's."""
+    assert draft.intervals is not None
+    if draft.actions_by_step is not None:
+        raise ModelError("A model with intervals cannot change with the step; drop its periods.")
+    (low, high), given, rows = draft.intervals, draft.probabilities, owners(draft.row_ptr)
+
+    def report(faulty: Bools, words: str) -> None:
+        entries = np.flatnonzero(faulty)
+        found, firsts = np.unique(rows[entries], return_index=True)
+
+        def explain(row: int) -> tuple[int, str]:
+            at = int(entries[firsts[np.searchsorted(found, row)]])
+            return at, f"the interval is {low[at]:.10g} to {high[at]:.10g}{words.format(given[at])}"
+
+        faults.add_rows(found, explain)
+
+    report(~((low >= 0) & (low <= high) & (high <= 1)), ". Give 0 <= low <= high <= 1.")
+    faults.raise_if_any()
+    least, most = (positive_sums(draft.row_ptr, ends)[0] for ends in (low, high))
+    allowed = rounding_allowance(np.maximum(np.diff(draft.row_ptr), 1))
+    faults.add_rows(
+        np.flatnonzero((least > 1 + allowed) | (most < 1 - allowed)),
+        lambda row: (
+            None,
+            f"no distribution fits the intervals: their lower ends sum to {least[row]:.10g}, and "
+            f"their upper ends to {most[row]:.10g}. Widen them, so that 1 lies between.",
+        ),
+    )
+    spare = np.where(least < 1 - 4 * EPSILON, 1 - least, 0.0)
+    shares = np.minimum(spare / np.maximum(most - least, EPSILON), 1.0)
+    centres = low + shares[rows] * (high - low)
+    report((given < low - 1e-9) | (given > high + 1e-9), ", but the probability is {:.10g}.")
+    report(
+        (given <= 0) & (centres > 0),
+        ", but a probability of 0 says that there is no such transition. Give a positive one, or "
+        "leave the probabilities out.",
+    )
+    faults.raise_if_any()
+    return dataclasses.replace(draft, probabilities=np.where(np.isnan(given), centres, given))
+
+
+def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
+    """`stored_rows` has each of the draft's rows in `mdp`, or -1. Repeats add up."""
+    outcomes, rows = Outcomes.of(mdp.rows, mdp.endings), owners(draft.row_ptr)
+    rows = rows if stored_rows is None else stored_rows[rows]
+    done = np.zeros(len(rows), bool) if draft.done is None else draft.done
+    kept = np.flatnonzero((rows >= 0) & (draft.probabilities > 0))
+    places = np.searchsorted(outcomes.keys(), outcome_keys(rows, done, draft.targets)[kept])
+    order, groups = kept[np.argsort(places, kind="stable")], pointers(np.bincount(places))
+
+    def summed(numbers: Floats) -> Floats:
+        return positive_sums(groups, numbers[order])[0]
+
+    def means(name: str | None, given: Rewards) -> Floats | None:
+        """However often a transition is listed, this rounds once."""
+        if given.per_entry is None or mdp.averaging[name].sizes is None:
+            return None
+        base = 0.0 if given.per_row is None else given.per_row[owners(draft.row_ptr)]
+        return weighted_means(groups, draft.probabilities[order], (given.per_entry + base)[order])[
+            0
+        ]
+
+    named = {name: means(name, given) for name, given in draft.named_rewards.items()}
+    doubt = Doubt(rewards={name: each for name, each in named.items() if each is not None})
+    if draft.counts is not None:
+        doubt = doubt._replace(counts=frozen(summed(draft.counts)))
+    if draft.intervals is not None:
+        # Rounded figures may just miss a sum of 1, and then they yield as the probabilities did.
+        low, high = map(summed, draft.intervals)
+        low, high = np.minimum(low, outcomes.probabilities), high.clip(outcomes.probabilities, 1.0)
+        doubt = doubt._replace(low=frozen(low), high=frozen(high))
+    fields: Any = outcomes.reward_fields(means(None, draft.rewards))
+    return dataclasses.replace(mdp, doubt=doubt, **fields)
