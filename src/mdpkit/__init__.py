@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mdpkit.display.plots import plot_convergence
     from mdpkit.model.greedy import greedy
     from mdpkit.model.mdp import MDP
+    from mdpkit.model.uncertainty import L1, Confidence, Intervals
     from mdpkit.simulation.model_env import to_env
     from mdpkit.sources.files import load, save
     from mdpkit.sources.function import from_function
@@ -24,10 +25,14 @@ if TYPE_CHECKING:
     from mdpkit.sources.policy_table import read_policy
     from mdpkit.sources.rules import from_rules, grid, markov
     from mdpkit.sources.table import from_table
+    from mdpkit.sources.table.samples import from_samples
 
 __all__ = [
+    "L1",
     "MDP",
+    "Confidence",
     "ConvergenceError",
+    "Intervals",
     "MDPError",
     "ModelError",
     "Solution",
@@ -42,6 +47,7 @@ __all__ = [
     "from_gym",
     "from_pairs",
     "from_rules",
+    "from_samples",
     "from_table",
     "greedy",
     "grid",
@@ -67,6 +73,10 @@ _HOMES = {
     "steps": "api.steps",
     "plot_convergence": "display.plots",
     "MDP": "model.mdp",
+    "Intervals": "model.uncertainty",
+    "L1": "model.uncertainty",
+    "Confidence": "model.uncertainty",
+    "from_samples": "sources.table.samples",
     "read_policy": "sources.policy_table",
     "save": "sources.files",
     "load": "sources.files",

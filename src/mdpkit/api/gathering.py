@@ -9,7 +9,8 @@ import numpy as np
 
 from mdpkit.api.agreement import require_same
 from mdpkit.api.arguments import Asked
-from mdpkit.api.solution import Known, Solution
+from mdpkit.api.reading.values import Known
+from mdpkit.api.solution import Solution
 from mdpkit.api.spread import Share, spread
 from mdpkit.control.budget import Deadline
 from mdpkit.control.context import Context
@@ -35,7 +36,7 @@ class GatheredSolution(Solution):
     def loss(self) -> Floats:
         raise ModelError("The loss needs the optimum: solve on the same ranks, and subtract.")
 
-    def occupancy(self, start: Any = None, *, by_step: bool = False) -> Floats:
+    def occupancy(self, start: Any = None, **_: Any) -> Floats:
         raise ModelError(_INCOMPLETE)
 
     def total(self, name: str) -> float:

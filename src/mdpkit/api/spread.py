@@ -55,6 +55,8 @@ def spread(source: Any, comm: Any, *, n_states: int | None = None, work: Any = N
             rows = whole.rows
             own = _range_by_work(rows.row_ptr[rows.state_ptr] + rows.state_ptr, rank, size)
             part = whole.keeping(np.arange(*rows.state_ptr[[own.start, own.stop]]))
+        if part.doubt and part.doubt.low is not None:
+            raise ModelError("A model with intervals cannot be solved on several ranks.")
     _require_one_model(comm, part, own, whole, path)
     part = dataclasses.replace(part, actions=_common_actions(comm.allgather(part.actions)))
     outline = whole or _outline(part, own, comm)

@@ -11,8 +11,9 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned, axis_labels
-from mdpkit.model.arrays import Bools, Floats, Ints, as_floats, frozen
+from mdpkit.model.arrays import Bools, Floats, Ints, as_floats, frozen, owners
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
+from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.export import dense_arrays, pair_arrays
 from mdpkit.model.faults import RowFaults
 from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
@@ -62,6 +63,7 @@ class MDP:
     ending_rewards: Floats | None = None  # for each entry of `endings`, beside `entry_rewards`
     averaging: Mapping[str | None, Averaging] = field(default_factory=dict)  # None: `row_rewards`
     given_rows: Ints | None = None  # the row of each pair as the user listed them; -1 if dropped
+    doubt: Doubt | None = None  # its own intervals, or a log's counts
 
     @property
     def n_states(self) -> int:
@@ -273,13 +275,15 @@ class MDP:
             worst, unsaid = np.inf if self.minimize else -np.inf, 0.0 if name else before
             by_state = np.where(np.isinf(before), worst, unsaid if by_state is None else by_state)
         averaging = self.averaging.get(name, Averaging()) if name else Averaging()
+        each: Any = dict.fromkeys(("entry_rewards", "ending_rewards"))
+        if self.doubt and name and name in self.doubt.rewards:
+            each = Outcomes.of(self.rows, self.endings).reward_fields(self.doubt.rewards[name])
         return dataclasses.replace(
             self,
             row_rewards=frozen(rewards),
             terminal_rewards=by_state,
             averaging={**self.averaging, None: averaging},
-            entry_rewards=None,
-            ending_rewards=None,
+            **each,
             about=dataclasses.replace(self.about, sampler=None),
         ).without_forbidden()
 
@@ -301,11 +305,16 @@ class MDP:
         return self if rows is self.rows else dataclasses.replace(self, rows=rows, endings=endings)
 
     def keeping(self, rows: Ints) -> "MDP":
-        """A model with only these rows, listed in increasing order, and their expected rewards."""
+        """A model with only these rows, listed in increasing order."""
         if self.periods is not None:
             return self._each_period(lambda period: period.keeping(rows))
         moved = np.full(self.n_pairs + 1, -1)
         moved[rows] = np.arange(len(rows))
+
+        def kept(by_entry: Floats | None, part: Any) -> Floats | None:
+            return None if by_entry is None else by_entry[moved[owners(part.row_ptr)] >= 0]
+
+        listed = self.doubt and Outcomes.of(self.rows, self.endings)
         return dataclasses.replace(
             self,
             rows=self.rows.take(rows),
@@ -314,9 +323,10 @@ class MDP:
             named_row_rewards={name: frozen(r[rows]) for name, r in self.named_row_rewards.items()},
             averaging={name: found.take(rows) for name, found in self.averaging.items()},
             closed=None if self.closed is None else self.closed[rows],
-            entry_rewards=None,
+            entry_rewards=kept(self.entry_rewards, self.rows),
             endings=self.endings and self.endings.take(rows),
-            ending_rewards=None,
+            ending_rewards=kept(self.ending_rewards, self.endings),
+            doubt=self.doubt and listed and self.doubt.take(moved[owners(listed.row_ptr)] >= 0),
             given_rows=moved[:-1] if self.given_rows is None else moved[self.given_rows],
         )
 

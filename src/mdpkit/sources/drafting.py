@@ -20,6 +20,7 @@ class Listing(NamedTuple):
     rewards: Floats | None = None
     done: Bools | None = None
     named_rewards: Mapping[str, Floats] = {}
+    intervals: tuple[Floats, Floats] | None = None
 
     def draft(
         self, states: Sequence[Any], actions: Sequence[Any], place: Callable[[int], str] | None
@@ -46,6 +47,7 @@ class Listing(NamedTuple):
             gathered(self.probabilities),
             Rewards(per_entry=gathered(self.rewards)),
             gathered(self.done),
+            intervals=self.intervals and (gathered(self.intervals[0]), gathered(self.intervals[1])),
             named_rewards={k: Rewards(None, gathered(v)) for k, v in self.named_rewards.items()},
             locate=locate if place else None,
             owned=True,

@@ -25,13 +25,18 @@ class RuleSampler:
         self._as_built = self._try()
 
     def step(self, states: Ints, actions: Ints, rng: Any, t: int = 0) -> tuple[Any, Any, Any]:
-        if t == 0 and not np.allclose(self._try(), self._as_built, 1e-12, 0, equal_nan=True):
+        if t == 0:
+            self.unchanged_rules()
+        return self._draw(states, actions, rng, t)
+
+    def unchanged_rules(self) -> tuple[Outputs, Box]:
+        if not np.allclose(self._try(), self._as_built, 1e-12, 0, equal_nan=True):
             raise ModelError(
                 "The rules no longer give what they did when the model was built, so something "
                 "that they read has changed. Build it again; in a loop, bind the value, as in "
                 "def day(stock, order, price=price)."
             )
-        return self._draw(states, actions, rng, t)
+        return self._outputs, self._box
 
     @np.errstate(all="ignore")
     def _try(self) -> Floats:
