@@ -1,0 +1,73 @@
+"""A frontier's numbers, and its table."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from mdpkit.display.answer import Answer
+from mdpkit.display.limits import total_text
+from mdpkit.display.summary import Summary
+from mdpkit.display.tables import Column, ends_of, fact_list, text_table, wrapped
+from mdpkit.display.words import Digits, bound_text, brief, counted, printable
+
+_MOST_ROWS = 24
+
+
+class Trade:
+    """The numbers of a frontier, for each corner."""
+
+    def __init__(self, corners: Sequence[Answer], names: tuple[str, str]) -> None:
+        self.corners, self.names = corners, names
+        self.kept = [corner.limits[0] for corner in corners]
+        self.firsts = [float(corner.start_value or 0.0) for corner in corners]
+        self.seconds = [kept.total for kept in self.kept]
+        self.lowest_prices = [kept.price for kept in self.kept]
+        prices, falling = self.lowest_prices, self.kept[0].limit.at_most
+        self.highest_prices = [math.inf, *prices[:-1]] if falling else [*prices[1:], math.inf]
+        """A corner is the best between its lowest price and this."""
+        self.changes = prices[:-1] if falling else prices[1:]
+        """The price at which each corner gives way to the next."""
+
+    @property
+    def aims(self) -> tuple[str, str]:
+        """Which way is better, for each reward."""
+        low = self.corners[0].objective.minimize, self.kept[0].limit.at_most
+        return "low" if low[0] else "high", "low" if low[1] else "high"
+
+    @property
+    def question(self) -> str:
+        objective = self.corners[0].objective
+        return printable(objective.describe().replace(f" {objective.noun}", "", 1))
+
+
+def frontier_text(trade: Trade) -> str:
+    """The facts, and a table of the corners."""
+    (first, second), corners = map(printable, trade.names), trade.corners
+    tol, rows = corners[0].tol, ends_of(len(corners), _MOST_ROWS)
+    bound = max(corner.error_bound for corner in corners)
+    number = Digits(bound, tol, max(*map(abs, trade.firsts), bound / tol))
+    facts = [
+        ("Objective", f"{first} {trade.aims[0]} and {second} {trade.aims[1]}; {trade.question}"),
+        ("Error bound", bound_text(bound)),
+    ]
+
+    def prices(row: int) -> str:
+        low, high = trade.lowest_prices[row], trade.highest_prices[row]
+        return f"{brief(low, 4)} " + ("or more" if high == math.inf else f"to {brief(high, 4)}")
+
+    def column(heading: str, cell: Callable[[int], str], numeric: bool = True) -> Column:
+        return Column(heading, ["..." if row is None else cell(row) for row in rows], numeric)
+
+    table = [
+        column("corner", str),
+        column(second, lambda row: total_text(trade.kept[row], tol)),
+        column(first, lambda row: number(trade.firsts[row])),
+        column("best at prices", prices, numeric=False),
+    ]
+    name = printable(corners[0].mdp.about.name or "Frontier")
+    title = f"{name}: {counted(len(corners), 'corner')}"
+    notes = (
+        f"A price is what one unit of {second} counts for, in {first}.",
+        *Summary(corners[0]).notes,
+    )
+    parts = f"{title}\n{fact_list(facts, 80)}", text_table(table, 80)
+    return "\n\n".join([*parts, *(wrapped(note, 80) for note in notes)])

@@ -1,0 +1,296 @@
+"""The best policy that keeps limits on the totals of named rewards; see `proof/limits.py`.
+
+The answer is that of evaluating the policy, with a bound that covers its gap to the optimum too. So
+all else that is read from it, such as Q values, is the policy's own.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import NamedTuple, NoReturn, cast
+
+import numpy as np
+
+from mdpkit.control.budget import NO_PROOF, Abandoned
+from mdpkit.control.context import Context
+from mdpkit.errors import ConvergenceError, ModelError, UndefinedValueError, setting
+from mdpkit.model.arrays import Bools, Floats
+from mdpkit.model.names import unknown_name
+from mdpkit.model.policy import Policy
+from mdpkit.objectives.average import Average
+from mdpkit.objectives.dispatch import Verdict, answer
+from mdpkit.objectives.horizon import FiniteHorizon
+from mdpkit.objectives.objective import Question, Result
+from mdpkit.objectives.priced import Named, Priced
+from mdpkit.objectives.stationary import Discounted
+from mdpkit.objectives.total import Total
+from mdpkit.objectives.until import Until
+from mdpkit.proof import limits as theorem
+from mdpkit.proof.certificate import Certificate
+from mdpkit.runtime.memory import require_memory
+from mdpkit.solver.corners import Endless, corners
+from mdpkit.solver.mixture import Unbounded
+from mdpkit.solver.prices import RELATIVE, Outcome, Search
+
+NAME = "column_generation"
+_LINEAR = Discounted, Total, Until, FiniteHorizon, Average  # totals add up as their rewards do
+_PLAIN = "minimize", "discount", "horizon", "terminal_values", "target", "target_name"
+
+
+class Limit(NamedTuple):
+    name: str
+    at_most: bool
+    bound: float
+
+    @property
+    def named(self) -> Named:
+        return Named(self.name, -1.0 if self.at_most else 1.0)
+
+    def __str__(self) -> str:
+        return f"{self.name!r} at {'most' if self.at_most else 'least'} {self.bound:.12g}"
+
+
+class Kept(NamedTuple):
+    """A limit, and how the policy stands to it."""
+
+    limit: Limit
+    total: float
+    error: float
+    price: float
+
+
+class Plan(NamedTuple):
+    question: Question  # about the policy that was found
+    verdict: Verdict
+    limits: tuple[Kept, ...]
+
+
+@np.errstate(all="ignore")
+def within_limits(question: Question, limits: Sequence[Limit], context: Context) -> Plan:
+    market = _market(question, [limit.named for limit in limits], context)
+    search, outcome = _search(market, limits, context)
+    if outcome is Outcome.INFEASIBLE:
+        raise UndefinedValueError(_best_that_can_be_met(question, limits, context))
+    if outcome is Outcome.WORTHLESS:
+        raise UndefinedValueError(
+            f"No policy that keeps {_listed(limits)} has a finite {question.objective.describe()} "
+            "from the start."
+        )
+    if outcome is Outcome.STALLED and market.endless and not context.exhausted():
+        _refuse_endless(limits, search)
+    mixed, policy = search.mixed(), market.latest
+    with suppress(Abandoned):
+        policy = market.blend(mixed) if mixed else policy
+
+    def proved(policy: Policy) -> Plan:
+        return _proved(question, market, policy, limits, search.prices, search.ceiling, context)
+
+    plan, objective = proved(policy), question.objective
+    may_stay = objective.discount == 1 and objective.horizon is None and len(mixed) > 1
+    if plan.verdict.failure is not NO_PROOF or outcome is not Outcome.FOUND or not may_stay:
+        return plan
+    if not (staying := market.staying(mixed)).any():
+        return plan
+    committed = _committed(question, staying, limits, context)
+    if committed and not (plan := proved(committed)).verdict.failure:
+        return plan
+    best = objective.sign * search.mixture.totals()[0] + 0.0
+    raise UndefinedValueError(
+        f"No stationary policy was found to earn {best:.7g}, the bound for these limits: that "
+        f"mixes policies which keep to different states for ever. {_cure()}"
+    )
+
+
+def _committed(
+    question: Question, staying: Bools, limits: Sequence[Limit], context: Context
+) -> Policy | None:
+    """No stationary policy both stays in a state and leaves it for good. So try always staying."""
+    mdp, rows = question.mdp, question.mdp.rows
+    kept = np.flatnonzero(staying | ~rows.states_with(staying)[rows.row_states])
+    if len(kept) == rows.n_rows:
+        return None
+    try:
+        plan = within_limits(Question(mdp.keeping(kept), question.objective), limits, context)
+    except UndefinedValueError:
+        return None
+    weights = np.zeros(rows.n_rows)
+    weights[kept] = plan.verdict.result.policy().weights()
+    return Policy(rows, weights)
+
+
+@np.errstate(all="ignore")
+def trade_off(question: Question, other: Named, context: Context) -> list[Plan]:
+    """The corners by rising reward. Each is the best within a limit at its own total of `other`."""
+    market, plans = _market(question, [other], context), []
+    leeway = context.settings.tol * (min(1.0, market.sizes[1]) or 1.0)
+    try:
+        found, most = corners(market, leeway)
+        if not most - found[0].column.totals[1] <= max(leeway, RELATIVE * abs(most)):
+            raise Endless if market.endless else Abandoned
+    except Abandoned:
+        raise ConvergenceError(f"{(context.exhausted() or NO_PROOF).message}.") from None
+    except Endless:
+        raise UndefinedValueError(
+            f"This frontier has no end, as some policies' totals are infinite. {_cure()}"
+        ) from None
+    what = f"A solution for each of {len(found):,} corners"
+    require_memory(32 * len(found) * question.mdp.n_states, what, "A larger tol has fewer.")
+    for column, price, ceiling in found:
+        limit = Limit(other.name, other.sign < 0, float(other.sign * column.totals[1]) + 0.0)
+        plan = _proved(
+            question, market, column.policy, [limit], np.array([price]), ceiling, context
+        )
+        plans.append(_lightened(plan, context.later()))
+    return plans
+
+
+def _market(question: Question, named: Sequence[Named], context: Context) -> Priced:
+    mdp, objective = question.mdp, question.objective
+    if type(objective) not in _LINEAR:
+        raise ModelError(
+            f"Limits and frontiers cannot be proved for the {objective.describe()}. For the chance "
+            "of an event, give a reward of 1 when it happens, and ask for the total."
+        )
+    for field in fields(objective):
+        if field.name not in _PLAIN and getattr(objective, field.name):
+            raise ModelError(f"Limits and frontiers cannot be combined with {setting(field.name)}.")
+    for name in (name for name, _ in named if name not in mdp.named_row_rewards):
+        raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards))
+    if mdp.start is None:
+        raise ModelError(
+            f"Totals are from the start, and this model has none. Give it one: {setting('start')}."
+        )
+    context.monitor.note_method(NAME)
+    return Priced(question, named, context)
+
+
+def _search(market: Priced, limits: Sequence[Limit], context: Context) -> tuple[Search, Outcome]:
+    floors = np.array([limit.named.sign * limit.bound for limit in limits])
+    search = Search(market, floors, context.settings.tol)
+    try:
+        return search, search.run()
+    except Abandoned:
+        return search, Outcome.STALLED
+    except Unbounded:
+        raise UndefinedValueError(
+            "No policy is best: one can go round a loop that gains for ever, and comes no nearer "
+            f"to any limit. {_cure()}"
+        ) from None
+
+
+def _proved(
+    question: Question,
+    market: Priced,
+    policy: Policy,
+    limits: Sequence[Limit],
+    prices: Floats,
+    ceiling: float,
+    context: Context,
+) -> Plan:
+    tol, start, side = context.settings.tol, market.start, context.aside()
+    side = side._replace(settings=side.settings._replace(tol=tol / 8))
+    question = Question(question.mdp, question.objective, policy)
+    result, _ = answer(question, side)
+    totals, needed, kept = [], [], []
+    for limit, size, price in zip(limits, market.sizes[1:], prices, strict=True):
+        found, sign = (
+            market.evaluate(limit.named, policy, side).result.certificate,
+            limit.named.sign,
+        )
+        largest = max(abs(limit.bound), size, _largest(found))
+        leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
+        totals.append(found)
+        needed.append(sign * limit.bound - leeway)
+        error = float(np.max(np.broadcast_to(found.error, len(start))[start > 0]))
+        kept.append(Kept(limit, sign * _from(start, found) + 0.0, error, float(price)))
+    own, tolerance = result.certificate, result.tolerance
+    proof = theorem.prove(own, totals, np.array(needed), ceiling, start)
+    tolerance = tolerance._replace(absolute=8 * tolerance.absolute)
+    proved = tolerance.accepts(own, context.vectors) and (
+        proof.gap <= market.allowed(_from(start, own)) < math.inf
+    )
+    failure = None if proved else context.exhausted() or NO_PROOF
+    result = result._replace(certificate=proof.certificate, policy=lambda: policy)
+    return Plan(question, Verdict(result, failure), tuple(kept))
+
+
+def _from(start: Floats, found: Certificate) -> float:
+    return float(start[start > 0] @ found.values[start > 0])
+
+
+def _largest(found: Certificate) -> float:
+    return float(np.abs(found.values[np.isfinite(found.values)]).max(initial=0.0))
+
+
+def _lightened(plan: Plan, context: Context) -> Plan:
+    """Without the policy's equation, of which a frontier would hold thousands."""
+    question, (result, failure), limits = plan
+
+    def again() -> Result:
+        return answer(question, context).result
+
+    def bias() -> Certificate:
+        return cast(Callable[[], Certificate], again().bias)()
+
+    light = Result(
+        *result[:2], result.policy, lambda: again().action_values(), result.bias and bias
+    )
+    return Plan(question, Verdict(light, failure), limits)
+
+
+# Why there is no answer
+
+
+def _best_that_can_be_met(question: Question, limits: Sequence[Limit], context: Context) -> str:
+    """Of the first limit that fails by itself; or else of the first that fails beside others."""
+    alone = [(limit, limits[:0]) for limit in limits]
+    for limit, others in alone + [(limits[i], limits[:i]) for i in range(1, len(limits))]:
+        (best, ceiling), tol = _utmost(question, limit, others, context), context.settings.tol
+        if ceiling < limit.named.sign * limit.bound:
+            beside = f"with {_listed(others)}, " * bool(others)
+            total = limit.named.sign * best + 0.0
+            digits = max(7 - round(math.log10(tol) + 6), 1)
+            texts = (f"{total:.{each}g}" for each in range(digits, max(digits, 17) + 1))
+            shown = next(t for t in texts if limit.named.sign * (float(t) - limit.bound) < 0)
+            word = "least" if limit.at_most else "most"
+            return f"No policy keeps {limit}: {beside}the {word} that it can be is {shown}."
+    return f"No policy keeps {_listed(limits)}."
+
+
+def _utmost(
+    question: Question, limit: Limit, others: Sequence[Limit], context: Context
+) -> tuple[float, float]:
+    """The most gain towards `limit` within the `others`, and a proved ceiling; or NaN."""
+    mdp, objective = question.mdp.replace(rewards=limit.name), question.objective
+    if isinstance(objective, FiniteHorizon):
+        objective = replace(objective, terminal_values=None)
+    side = context.aside()
+    asked = Question(mdp, replace(objective, minimize=limit.at_most))
+    with suppress(UndefinedValueError):
+        search, outcome = _search(_market(asked, [o.named for o in others], side), others, side)
+        if outcome is Outcome.FOUND:
+            return float(search.mixture.totals()[0]), search.ceiling
+        if outcome is Outcome.WORTHLESS:
+            return -math.inf, -math.inf
+    return math.nan, math.nan
+
+
+def _refuse_endless(limits: Sequence[Limit], search: Search) -> NoReturn:
+    nearest = ""
+    if search.mixture.weights() and not search.mixture.feasible:
+        totals = zip(limits, search.mixture.totals()[1:], strict=True)
+        nearest = " and ".join(f"{x.name!r} {x.named.sign * total + 0:.7g}" for x, total in totals)
+        nearest = f" The nearest with finite totals has {nearest}."
+    raise UndefinedValueError(
+        f"No best policy with {_listed(limits)} could be proved, as some go on for ever while "
+        f"their totals add up.{nearest} {_cure()}"
+    )
+
+
+def _listed(limits: Sequence[Limit]) -> str:
+    return " and ".join(map(str, limits))
+
+
+def _cure() -> str:
+    return f"Discount the future (as with {setting('discount', 0.99)}), or give a horizon."

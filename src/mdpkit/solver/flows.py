@@ -1,0 +1,172 @@
+"""Where a policy goes, with no proof, and the one policy that goes where a mixture of them does."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpkit.control.budget import Abandoned
+from mdpkit.control.context import Context
+from mdpkit.graph.end_components import end_components
+from mdpkit.graph.forward_search import reachable_from
+from mdpkit.graph.reachability import Graph
+from mdpkit.methods.factorisation import LinearSystem
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen
+from mdpkit.model.pairs import Pairs
+from mdpkit.model.policy import Rule
+from mdpkit.model.shared_rows import SharedRows, Sparse, Stage
+from mdpkit.model.transitions import Transitions
+from mdpkit.runtime import tuning
+from mdpkit.solver import long_run
+
+_MOST_TERMS = 150, 5000  # of a series: before factorising, and before writing out shared rows
+_SETTLED = 1e-14
+
+
+class Flow(NamedTuple):
+    """How often each of some rows is taken."""
+
+    rows: Ints
+    amounts: Floats
+
+    @classmethod
+    def of(cls, policy: Ints, visits: Floats) -> "Flow":
+        states = np.flatnonzero((visits > 0) & (policy >= 0))
+        return cls(policy[states], visits[states])
+
+    def earns(self, rewards: Floats) -> float:
+        return float((self.amounts * rewards[self.rows]).sum())
+
+    def onward(self, rows: Transitions) -> Floats:
+        """What arrives in each state."""
+        if isinstance(rows, SharedRows) and rows.n_entries >= tuning.WRITTEN_ENTRIES:
+            return _mover(rows.take(self.rows))(self.amounts)
+        taken = getattr(rows, "written", rows).take(self.rows)
+        return _spread(
+            taken.row_ptr, taken.targets, taken.probabilities, self.amounts, rows.n_states
+        )
+
+
+class Visits:
+    """Of one chain after another, all from the same model."""
+
+    def __init__(self, start: Floats, discount: float, average: bool, context: Context) -> None:
+        self._start, self._discount, self._average = start, discount, average
+        self._context = context.aside()
+        self._mixes_fast = len(start) > tuning.ALWAYS_DENSE  # until a series shows otherwise
+
+    def __call__(self, chain: Transitions) -> tuple[Floats, Floats]:
+        """The expected visits to the states that are left for good; and to the others, their share
+        of the time if that is what counts, and else 1.
+        """
+        start, discount, none = self._start, self._discount, np.zeros(chain.n_states)
+        if isinstance(chain, SharedRows):
+            large = chain.n_entries >= tuning.WRITTEN_CHAIN
+            if large and discount < 1 and (visits := self._series(chain, True)) is not None:
+                return visits, none
+            if large and self._average and (shares := self._settled(chain, True)) is not None:
+                return none, shares
+            chain = chain.written
+        reached, endless = reachable_from(chain, start > 0), np.zeros(len(start), bool)
+        if discount == 1:
+            endless = reached & (end_components(Graph(chain)).labels >= 0)
+        shares = self._settled(chain) if self._average and self._mixes_fast else None
+        if shares is None and self._average:
+            self._mixes_fast = False
+            shares = long_run.shares_of_time(chain, start, self._context).values
+        passing = reached & ~endless
+        visits = np.where(passing, self._solved(chain.of_states(passing)), 0.0)
+        return visits, endless * (1.0 if shares is None else shares)
+
+    def _solved(self, chain: Transitions) -> Floats:
+        if self._mixes_fast and (visits := self._series(chain)) is not None:
+            return visits
+        linear, start = LinearSystem(chain, self._discount), self._start
+        solve, self._mixes_fast = linear.solver(self._context.poll), linear.cost == np.inf
+        visits = solve(start, transposed=True)
+        if linear.cost == np.inf:  # a Krylov method stops short of the last digits
+            visits += solve(start - linear.matrix().T @ visits, transposed=True)
+        if not np.isfinite(visits).all():
+            raise Abandoned
+        return visits
+
+    def _series(self, chain: Transitions, patient: bool = False) -> Floats | None:
+        """Where a chain mixes fast, its steps soon shrink by a steady ratio."""
+        move, acting = _mover(chain), _acting(chain)
+        now, visits = self._start[acting], np.zeros(chain.n_states)
+        summed = now.copy()
+        for term in range(_MOST_TERMS[patient]):
+            before, now = now, self._discount * move(now)[acting]
+            summed += now
+            if term % 4 == 0:
+                self._context.poll()
+                ratio = now.sum() / (before.sum() or 1.0)
+                unsteady = np.abs(now - ratio * before).sum()
+                if ratio < 1 and unsteady <= _SETTLED * (1 - ratio) * summed.sum():
+                    visits[acting] = summed + now * (ratio / (1 - ratio))
+                    return visits
+        return None
+
+    def _settled(self, chain: Transitions, patient: bool = False) -> Floats | None:
+        """The long-run shares. Part of each stays behind, so that a periodic chain settles too."""
+        move, acting, now = _mover(chain), _acting(chain), self._start
+        for _ in range(_MOST_TERMS[patient]):
+            self._context.poll()
+            before, now = now, 0.25 * now + 0.75 * move(now[acting])
+            if np.abs(now - before).sum() <= _SETTLED:
+                return now
+        return None
+
+
+def _acting(chain: Transitions) -> Bools | slice:
+    return ~chain.terminal if chain.terminal.any() else slice(None)
+
+
+def _mover(rows: Transitions) -> Callable[[Floats], Floats]:
+    """From how often each row is taken, to what arrives in each state."""
+    from scipy.sparse import csr_array
+
+    if not isinstance(rows, SharedRows):
+        moves = rows.matrix().T
+        return lambda amounts: moves @ amounts
+
+    def transposed(stage: Stage) -> Stage:
+        row_ptr, columns, chances = stage.rows.spelt_out()
+        turned = csr_array(
+            (chances, columns, row_ptr), (stage.rows.n_rows, stage.n_columns)
+        ).tocsc()
+        places = frozen(turned.indptr.astype(np.int64)), frozen(turned.indices.astype(np.int32))
+        return stage._replace(rows=Sparse(*places, frozen(turned.data)), n_columns=turned.shape[0])
+
+    sharing, picks = rows.sharing, rows.picks.spelt_out()
+    backwards = sharing._replace(stages=tuple(map(transposed, sharing.stages[::-1])))
+    space, running = sharing.space()[::-1], sharing.cells >= 0
+
+    def move(amounts: Floats) -> Floats:
+        space[0] = _spread(*picks, amounts, len(space[0]))
+        arrived = backwards.propagate(space)[running]
+        return np.bincount(sharing.cells[running], arrived, rows.n_states).astype(float)
+
+    return move
+
+
+def _spread(row_ptr: Ints, columns: Ints, chances: Floats, amounts: Floats, size: int) -> Floats:
+    return np.bincount(columns, chances * amounts.repeat(np.diff(row_ptr)), size).astype(float)
+
+
+def blend(pairs: Pairs, otherwise: Ints, *layers: Iterable[tuple[float, Flow]]) -> Rule:
+    """Take each row in proportion to its weighted flow, in the last layer that visits its state."""
+    states = pairs.row_states
+    chances = pairs.marking(otherwise).astype(float)
+    for layer in layers:
+        taken = np.zeros(pairs.n_rows)
+        for weight, flow in layer:
+            taken[flow.rows] += weight * flow.amounts
+        visits = np.bincount(states, taken, pairs.n_states)[states]
+        np.divide(taken, visits, out=chances, where=visits > 0)
+    used = chances > 0
+    if (chances[used] == 1).all() and used.sum() == np.count_nonzero(pairs.states_with(used)):
+        return pairs.first_rows(used)
+    idle = ~pairs.states_with(used)  # as at a target, where a mixed rule takes the first row
+    chances[pairs.first_rows()[idle & ~pairs.terminal]] = 1.0
+    return chances
