@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import mdpkit as mk
-from mdpkit.objectives.priced import Priced
+from mdpkit.objectives.following import Following
 from mdpkit.runtime import tuning
 from tests.objectives.occupancy_program import (
     Case,
@@ -113,8 +114,8 @@ def test_a_limit_of_0_that_only_a_far_and_rare_hazard_breaks():
     for keywords in {"discount": 0.9}, {}, {"horizon": 70}:
         plan = mk.solve(table(*rows), at_most={"spend": 0}, **keywords)
         assert plan.start_value == pytest.approx(1, abs=1e-6)
-        assert plan.weights[:2].tolist() == [1, 0]
-    with pytest.raises(mk.UndefinedValueError, match="No policy keeps 'spend' at most 0"):
+        assert (*plan.weights[:2], plan.total("spend")) == (1, 0, 0)
+    with pytest.raises(mk.UndefinedValueError, match=r"the least that it can be is 7.6\d*e-11"):
         mk.solve(table(*rows[1:]), at_most={"spend": 0}, discount=0.9)
 
 
@@ -158,6 +159,18 @@ def test_any_units(reward, cost):
     assert found == pytest.approx((350, 150, 1), 1e-8)
 
 
+@pytest.mark.parametrize("n", [1, 300])
+def test_a_discount_near_1(n):
+    """All states are alike, so the answer is that of one."""
+    rng, discount = np.random.default_rng(0), 1 - 2.0**-20
+    P = np.zeros((3 * n, n))
+    np.add.at(P, (np.arange(3 * n)[:, None], rng.integers(n, size=(3 * n, 8))), 0.125)
+    named = {"spend": np.tile([0, 1, 2], n)}
+    mdp = mk.from_pairs(P, np.tile([0, 3, 4], n), np.arange(3 * n) // 3, named_rewards=named)
+    plan = mk.solve(mdp.replace(start=0), discount=discount, at_most={"spend": 1.5 * 2**20})
+    assert abs(plan.start_value - 3.5 * 2**20) <= plan.error_bound <= 1e-11 * plan.start_value
+
+
 # Loops
 
 
@@ -185,9 +198,17 @@ def test_waiting_for_ever_is_free_but_breaks_the_limit():
     assert mk.solve(mdp, at_most={"time": 1e6}).start_value == pytest.approx(1)
 
 
+def test_a_lake_whose_safe_loop_breaks_another_limit():
+    lake = mk.from_gym("FrozenLake-v1")
+    named = {"steps": np.ones(lake.n_pairs), "holes": lake.rows.ending - lake.row_rewards}
+    lake = dataclasses.replace(lake, named_row_rewards=named)
+    with pytest.raises(mk.UndefinedValueError, match=r"least that it can be is 0\.176470"):  # 3/17
+        mk.solve(lake, at_most={"steps": 60, "holes": 0.1})
+
+
 def test_only_waiting_for_ever_keeps_the_limit():
     mdp = table(("s", "wait", "s", 1, -1, 0), ("s", "go", "end", 1, -1, 2))
-    with pytest.raises(mk.UndefinedValueError, match="nearest with finite totals has 'spend' 2"):
+    with pytest.raises(mk.UndefinedValueError, match="found with finite totals has 'spend' 2"):
         mk.solve(mdp, at_most={"spend": 1})
 
 
@@ -264,13 +285,13 @@ def test_rules_whose_rows_are_never_written_out(keywords, monkeypatch):
 # A wrong search costs time, but not truth
 
 
-@pytest.mark.parametrize("weights", [{0: 1.0}, {1: 1.0}])
-def test_a_wrong_mixture_is_not_proved(weights, monkeypatch):
-    blend = Priced.blend
+@pytest.mark.parametrize("only", [0, 1])
+def test_a_wrong_mixture_is_not_proved(only, monkeypatch):
+    blend = Following.blend
 
-    def wrong(market, mixed):
-        return blend(market, [(weight, mixed[i][1]) for i, weight in weights.items()])
+    def wrong(following, mixed, latest):
+        return blend(following, [(1.0, mixed[only][1])], latest)
 
-    monkeypatch.setattr(Priced, "blend", wrong)
+    monkeypatch.setattr(Following, "blend", wrong)
     with pytest.raises(mk.ConvergenceError):
         mk.solve(table(*THREE), discount=0.9, at_most={"spend": 4})

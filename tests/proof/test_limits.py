@@ -69,6 +69,22 @@ def test_the_errors_of_the_values_count():
     assert limits.least(found, ONE) <= 0.75
 
 
+@pytest.mark.parametrize(
+    ("guess", "total", "error"), [(1.125, 1.125, 0.375), (0, 0.75, 0.5), (9, 1.25, 0.5)]
+)
+def test_a_total_keeps_within_what_is_proved(guess, total, error):
+    assert limits.total(forged(None, [1], 0.25), ONE, guess) == pytest.approx((total, error))
+
+
+def test_the_error_of_a_total_at_its_extremes(monkeypatch):
+    assert limits.total(forged(None, [math.inf]), ONE, 0.0) == (math.inf, 0)
+    assert limits.total(forged(None, [1], math.inf), ONE, 0.0) == (0, math.inf)
+    monkeypatch.setattr(limits, "_sum", sum)
+    monkeypatch.setattr(limits, "_products", np.multiply)
+    ends = SimpleNamespace(lowest=-ONE * 2.0**-60, highest=ONE)
+    assert limits.total(ends, ONE, 1.0)[1] > 1
+
+
 def test_infinite_values_count_only_at_the_start():
     found = forged(None, [2, math.inf, -math.inf])
     assert limits.ceiling(found, np.array([1.0, 0, 0]), NONE, NONE) == pytest.approx(2)

@@ -1,5 +1,6 @@
 """`frontier`: the trade-off between two rewards."""
 
+import math
 import sys
 from collections.abc import Iterable
 from os import PathLike
@@ -13,9 +14,9 @@ from mdpkit.control.context import Context
 from mdpkit.display.frontier import Trade, frontier_text
 from mdpkit.display.words import for_stream
 from mdpkit.errors import ModelError
+from mdpkit.model.limits import Limit
 from mdpkit.objectives.constrained import trade_off
 from mdpkit.objectives.objective import Question
-from mdpkit.objectives.priced import Named
 
 if TYPE_CHECKING:
     import polars
@@ -92,7 +93,7 @@ def frontier(
         reward=None if own else first,
     )
     mdp = mdp if own else mdp.replace(rewards=first)
-    other = Named(second, 1.0 if second in high else -1.0)
+    other = Limit(second, second not in high, math.nan)  # each corner has its own bound
     plans = trade_off(Question(mdp, asked.objective(mdp)), other, context)
     corners = [LimitedSolution(plan, context, asked) for plan in plans]
     for corner in corners:

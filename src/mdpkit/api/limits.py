@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from mdpkit.api.arguments import Asked
 from mdpkit.api.solution import Solution
 from mdpkit.control.context import Context
 from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Bools
-from mdpkit.objectives.constrained import Limit, Plan, within_limits
+from mdpkit.model.limits import Limit
 from mdpkit.objectives.objective import Question
+
+if TYPE_CHECKING:
+    from mdpkit.objectives.constrained import Plan
 
 
 class LimitedSolution(Solution):
@@ -21,7 +24,7 @@ class LimitedSolution(Solution):
     Its values, Q values and regrets are the policy's own, as `evaluate` would give them.
     """
 
-    def __init__(self, plan: Plan, context: Context, asked: Asked) -> None:
+    def __init__(self, plan: "Plan", context: Context, asked: Asked) -> None:
         super().__init__(plan.question, plan.verdict, context, asked)
         self.limits = plan.limits
 
@@ -70,6 +73,8 @@ def checked_limits(given: Mapping[str, Any], evaluating: bool) -> list[Limit]:
 def solve_within(
     question: Question, limits: list[Limit], context: Context, asked: Asked
 ) -> Solution:
+    from mdpkit.objectives.constrained import within_limits
+
     if asked.reward in [limit.name for limit in limits] and asked.terminal_values is not None:
         raise ModelError(
             f"A limit on {asked.reward!r} would leave out its terminal_values; give them as the "

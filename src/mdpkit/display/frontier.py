@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from mdpkit.display.answer import Answer
 from mdpkit.display.limits import total_text
-from mdpkit.display.summary import Summary
 from mdpkit.display.tables import Column, ends_of, fact_list, text_table, wrapped
 from mdpkit.display.words import Digits, bound_text, brief, counted, printable
 
@@ -36,7 +35,8 @@ class Trade:
     @property
     def question(self) -> str:
         objective = self.corners[0].objective
-        return printable(objective.describe().replace(f" {objective.noun}", "", 1))
+        words = objective.describe().replace(f" {objective.noun}", "", 1)  # there are two here
+        return printable(words.replace("expected until", "expected total until", 1))
 
 
 def frontier_text(trade: Trade) -> str:
@@ -67,7 +67,7 @@ def frontier_text(trade: Trade) -> str:
     title = f"{name}: {counted(len(corners), 'corner')}"
     notes = (
         f"A price is what one unit of {second} counts for, in {first}.",
-        *Summary(corners[0]).notes,
+        *map(printable, corners[0].mdp.about.notes),
     )
     parts = f"{title}\n{fact_list(facts, 80)}", text_table(table, 80)
     return "\n\n".join([*parts, *(wrapped(note, 80) for note in notes)])

@@ -1,9 +1,11 @@
 """Limits in words."""
 
+import numpy as np
+
 from mdpkit.display.answer import Answer
 from mdpkit.display.tables import Facts
-from mdpkit.display.words import Digits, brief, printable
-from mdpkit.objectives.constrained import Kept
+from mdpkit.display.words import Digits, action_name, brief, printable, state_in_words
+from mdpkit.model.limits import Kept
 
 
 def limit_facts(answer: Answer) -> Facts:
@@ -15,7 +17,26 @@ def limit_facts(answer: Answer) -> Facts:
         limit = f"{printable(name)} at {'most' if at_most else 'least'} {bound:.12g}"
         facts.append(f"{limit}; total {total_text(kept, answer.tol)}, {price}")
     label = "Limit" + "s" * (len(facts) > 1)
-    return [("" if number else label, fact) for number, fact in enumerate(facts)]
+    lines = [("" if number else label, fact) for number, fact in enumerate(facts)]
+    return lines + _first_draw(answer) if lines else []
+
+
+def _first_draw(answer: Answer) -> Facts:
+    """The few states that mix may be missing from a table, and a map shows no chances."""
+    mdp = answer.mdp
+    for step in range(1 if answer.objective.horizon is None else answer.objective.horizon):
+        weights = answer.weights_at(step)
+        if len(rows := np.flatnonzero((weights > 0) & (weights < 1))):
+            states = mdp.rows.row_states[rows]
+            shares = ", ".join(
+                f"{action_name(mdp, mdp.row_actions[row])} {brief(100 * weights[row])}%"
+                for row in rows[states == states[0]]
+            )
+            where, count = f"state {state_in_words(mdp, states[0])}", len(np.unique(states))
+            where = f"{count:,} states, such as {where}" if count > 1 else where
+            when = "" if answer.stationary else f"first at step {step}, "
+            return [("Draws", f"{when}in {where}: {shares}")]
+    return []
 
 
 def total_text(kept: Kept, tol: float) -> str:

@@ -12,17 +12,18 @@ from typing import NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from mdpkit.control.budget import NO_PROOF, Abandoned
+from mdpkit.control.budget import NO_PROOF, Abandoned, Cause, Failure
 from mdpkit.control.context import Context
 from mdpkit.errors import ConvergenceError, ModelError, UndefinedValueError, setting
 from mdpkit.model.arrays import Bools, Floats
+from mdpkit.model.limits import Kept, Limit
 from mdpkit.model.names import unknown_name
 from mdpkit.model.policy import Policy
 from mdpkit.objectives.average import Average
 from mdpkit.objectives.dispatch import Verdict, answer
 from mdpkit.objectives.horizon import FiniteHorizon
 from mdpkit.objectives.objective import Question, Result
-from mdpkit.objectives.priced import Named, Priced
+from mdpkit.objectives.priced import Priced
 from mdpkit.objectives.stationary import Discounted
 from mdpkit.objectives.total import Total
 from mdpkit.objectives.until import Until
@@ -35,29 +36,8 @@ from mdpkit.solver.prices import RELATIVE, Outcome, Search
 
 NAME = "column_generation"
 _LINEAR = Discounted, Total, Until, FiniteHorizon, Average  # totals add up as their rewards do
+_MISSED = Failure(Cause.PRECISION, "No policy was proved to be the best within the limits")
 _PLAIN = "minimize", "discount", "horizon", "terminal_values", "target", "target_name"
-
-
-class Limit(NamedTuple):
-    name: str
-    at_most: bool
-    bound: float
-
-    @property
-    def named(self) -> Named:
-        return Named(self.name, -1.0 if self.at_most else 1.0)
-
-    def __str__(self) -> str:
-        return f"{self.name!r} at {'most' if self.at_most else 'least'} {self.bound:.12g}"
-
-
-class Kept(NamedTuple):
-    """A limit, and how the policy stands to it."""
-
-    limit: Limit
-    total: float
-    error: float
-    price: float
 
 
 class Plan(NamedTuple):
@@ -66,9 +46,18 @@ class Plan(NamedTuple):
     limits: tuple[Kept, ...]
 
 
+class _Claim(NamedTuple):
+    """What the search says of a policy."""
+
+    limits: Sequence[Limit]
+    prices: Floats
+    ceiling: float  # this alone is proved
+    gains: Floats
+
+
 @np.errstate(all="ignore")
 def within_limits(question: Question, limits: Sequence[Limit], context: Context) -> Plan:
-    market = _market(question, [limit.named for limit in limits], context)
+    market = _market(question, limits, context)
     search, outcome = _search(market, limits, context)
     if outcome is Outcome.INFEASIBLE:
         raise UndefinedValueError(_best_that_can_be_met(question, limits, context))
@@ -80,22 +69,24 @@ def within_limits(question: Question, limits: Sequence[Limit], context: Context)
     if outcome is Outcome.STALLED and market.endless and not context.exhausted():
         _refuse_endless(limits, search)
     mixed, policy = search.mixed(), market.latest
+    totals = search.mixture.totals()
     with suppress(Abandoned):
-        policy = market.blend(mixed) if mixed else policy
+        policy = market.following.blend(mixed, policy) if mixed else policy
 
     def proved(policy: Policy) -> Plan:
-        return _proved(question, market, policy, limits, search.prices, search.ceiling, context)
+        claim = _Claim(limits, search.prices, search.ceiling, totals[1:])
+        return _proved(question, market, policy, claim, context)
 
     plan, objective = proved(policy), question.objective
     may_stay = objective.discount == 1 and objective.horizon is None and len(mixed) > 1
-    if plan.verdict.failure is not NO_PROOF or outcome is not Outcome.FOUND or not may_stay:
+    if plan.verdict.failure is not _MISSED or outcome is not Outcome.FOUND or not may_stay:
         return plan
-    if not (staying := market.staying(mixed)).any():
+    if not (staying := market.following.staying(mixed)).any():
         return plan
     committed = _committed(question, staying, limits, context)
     if committed and not (plan := proved(committed)).verdict.failure:
         return plan
-    best = objective.sign * search.mixture.totals()[0] + 0.0
+    best = objective.sign * totals[0] + 0.0
     raise UndefinedValueError(
         f"No stationary policy was found to earn {best:.7g}, the bound for these limits: that "
         f"mixes policies which keep to different states for ever. {_cure()}"
@@ -120,8 +111,8 @@ def _committed(
 
 
 @np.errstate(all="ignore")
-def trade_off(question: Question, other: Named, context: Context) -> list[Plan]:
-    """The corners by rising reward. Each is the best within a limit at its own total of `other`."""
+def trade_off(question: Question, other: Limit, context: Context) -> list[Plan]:
+    """The corners by rising reward. Each is the best within the `other` limit, at its own total."""
     market, plans = _market(question, [other], context), []
     leeway = context.settings.tol * (min(1.0, market.sizes[1]) or 1.0)
     try:
@@ -137,15 +128,14 @@ def trade_off(question: Question, other: Named, context: Context) -> list[Plan]:
     what = f"A solution for each of {len(found):,} corners"
     require_memory(32 * len(found) * question.mdp.n_states, what, "A larger tol has fewer.")
     for column, price, ceiling in found:
-        limit = Limit(other.name, other.sign < 0, float(other.sign * column.totals[1]) + 0.0)
-        plan = _proved(
-            question, market, column.policy, [limit], np.array([price]), ceiling, context
-        )
+        limit = other._replace(bound=float(other.sign * column.totals[1]) + 0.0)
+        claim = _Claim([limit], np.array([price]), ceiling, column.totals[1:])
+        plan = _proved(question, market, column.policy, claim, context)
         plans.append(_lightened(plan, context.later()))
     return plans
 
 
-def _market(question: Question, named: Sequence[Named], context: Context) -> Priced:
+def _market(question: Question, limits: Sequence[Limit], context: Context) -> Priced:
     mdp, objective = question.mdp, question.objective
     if type(objective) not in _LINEAR:
         raise ModelError(
@@ -155,18 +145,18 @@ def _market(question: Question, named: Sequence[Named], context: Context) -> Pri
     for field in fields(objective):
         if field.name not in _PLAIN and getattr(objective, field.name):
             raise ModelError(f"Limits and frontiers cannot be combined with {setting(field.name)}.")
-    for name in (name for name, _ in named if name not in mdp.named_row_rewards):
+    for name in (name for name, _, _ in limits if name not in mdp.named_row_rewards):
         raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards))
     if mdp.start is None:
         raise ModelError(
             f"Totals are from the start, and this model has none. Give it one: {setting('start')}."
         )
     context.monitor.note_method(NAME)
-    return Priced(question, named, context)
+    return Priced(question, limits, context)
 
 
 def _search(market: Priced, limits: Sequence[Limit], context: Context) -> tuple[Search, Outcome]:
-    floors = np.array([limit.named.sign * limit.bound for limit in limits])
+    floors = np.array([limit.floor for limit in limits])
     search = Search(market, floors, context.settings.tol)
     try:
         return search, search.run()
@@ -180,43 +170,31 @@ def _search(market: Priced, limits: Sequence[Limit], context: Context) -> tuple[
 
 
 def _proved(
-    question: Question,
-    market: Priced,
-    policy: Policy,
-    limits: Sequence[Limit],
-    prices: Floats,
-    ceiling: float,
-    context: Context,
+    question: Question, market: Priced, policy: Policy, claim: _Claim, context: Context
 ) -> Plan:
+    """The gap adds up several errors, so each evaluation gets only a share of the tolerance."""
     tol, start, side = context.settings.tol, market.start, context.aside()
     side = side._replace(settings=side.settings._replace(tol=tol / 8))
     question = Question(question.mdp, question.objective, policy)
     result, _ = answer(question, side)
-    totals, needed, kept = [], [], []
-    for limit, size, price in zip(limits, market.sizes[1:], prices, strict=True):
-        found, sign = (
-            market.evaluate(limit.named, policy, side).result.certificate,
-            limit.named.sign,
-        )
+    totals = [market.evaluate(limit, policy, side) for limit in claim.limits]
+    needed, kept = [], []
+    for i, (limit, found) in enumerate(zip(claim.limits, totals, strict=True)):
+        sign, size = limit.sign, market.sizes[1 + i]
         largest = max(abs(limit.bound), size, _largest(found))
         leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
-        totals.append(found)
-        needed.append(sign * limit.bound - leeway)
-        error = float(np.max(np.broadcast_to(found.error, len(start))[start > 0]))
-        kept.append(Kept(limit, sign * _from(start, found) + 0.0, error, float(price)))
-    own, tolerance = result.certificate, result.tolerance
-    proof = theorem.prove(own, totals, np.array(needed), ceiling, start)
-    tolerance = tolerance._replace(absolute=8 * tolerance.absolute)
-    proved = tolerance.accepts(own, context.vectors) and (
-        proof.gap <= market.allowed(_from(start, own)) < math.inf
-    )
-    failure = None if proved else context.exhausted() or NO_PROOF
+        needed.append(limit.floor - leeway)
+        total, error = theorem.total(found, start, claim.gains[i])
+        kept.append(Kept(limit, sign * total + 0.0, error, float(claim.prices[i])))
+    own, failure = result.certificate, None
+    proof = theorem.prove(own, totals, np.array(needed), claim.ceiling, start)
+    tolerance = result.tolerance._replace(absolute=8 * result.tolerance.absolute)
+    if not tolerance.accepts(own, context.vectors):
+        failure = context.exhausted() or NO_PROOF
+    elif not proof.gap <= market.allowed(theorem.least(own, start)) < math.inf:
+        failure = context.exhausted() or _MISSED
     result = result._replace(certificate=proof.certificate, policy=lambda: policy)
     return Plan(question, Verdict(result, failure), tuple(kept))
-
-
-def _from(start: Floats, found: Certificate) -> float:
-    return float(start[start > 0] @ found.values[start > 0])
 
 
 def _largest(found: Certificate) -> float:
@@ -233,9 +211,7 @@ def _lightened(plan: Plan, context: Context) -> Plan:
     def bias() -> Certificate:
         return cast(Callable[[], Certificate], again().bias)()
 
-    light = Result(
-        *result[:2], result.policy, lambda: again().action_values(), result.bias and bias
-    )
+    light = Result(*result[:3], lambda: again().action_values(), result.bias and bias)
     return Plan(question, Verdict(light, failure), limits)
 
 
@@ -247,12 +223,13 @@ def _best_that_can_be_met(question: Question, limits: Sequence[Limit], context: 
     alone = [(limit, limits[:0]) for limit in limits]
     for limit, others in alone + [(limits[i], limits[:i]) for i in range(1, len(limits))]:
         (best, ceiling), tol = _utmost(question, limit, others, context), context.settings.tol
-        if ceiling < limit.named.sign * limit.bound:
+        # A sole limit is known to fail, if by too little for this solve to show.
+        if (best if len(limits) == 1 else ceiling) < limit.floor:
             beside = f"with {_listed(others)}, " * bool(others)
-            total = limit.named.sign * best + 0.0
+            total = limit.sign * best + 0.0
             digits = max(7 - round(math.log10(tol) + 6), 1)
             texts = (f"{total:.{each}g}" for each in range(digits, max(digits, 17) + 1))
-            shown = next(t for t in texts if limit.named.sign * (float(t) - limit.bound) < 0)
+            shown = next((t for t in texts if limit.sign * (float(t) - limit.bound) < 0), total)
             word = "least" if limit.at_most else "most"
             return f"No policy keeps {limit}: {beside}the {word} that it can be is {shown}."
     return f"No policy keeps {_listed(limits)}."
@@ -268,7 +245,7 @@ def _utmost(
     side = context.aside()
     asked = Question(mdp, replace(objective, minimize=limit.at_most))
     with suppress(UndefinedValueError):
-        search, outcome = _search(_market(asked, [o.named for o in others], side), others, side)
+        search, outcome = _search(_market(asked, others, side), others, side)
         if outcome is Outcome.FOUND:
             return float(search.mixture.totals()[0]), search.ceiling
         if outcome is Outcome.WORTHLESS:
@@ -280,8 +257,8 @@ def _refuse_endless(limits: Sequence[Limit], search: Search) -> NoReturn:
     nearest = ""
     if search.mixture.weights() and not search.mixture.feasible:
         totals = zip(limits, search.mixture.totals()[1:], strict=True)
-        nearest = " and ".join(f"{x.name!r} {x.named.sign * total + 0:.7g}" for x, total in totals)
-        nearest = f" The nearest with finite totals has {nearest}."
+        nearest = " and ".join(f"{x.name!r} {x.sign * total + 0:.7g}" for x, total in totals)
+        nearest = f" The nearest found with finite totals has {nearest}."
     raise UndefinedValueError(
         f"No best policy with {_listed(limits)} could be proved, as some go on for ever while "
         f"their totals add up.{nearest} {_cure()}"

@@ -58,6 +58,13 @@ def least(found: Certificate, start: Floats) -> float:
     return -_sum(_from(start, -found.lowest))
 
 
+def total(found: Certificate, start: Floats, guess: float) -> tuple[float, float]:
+    """From the start, as near to `guess` as is possible; and its error."""
+    low, high = least(found, start), _most(found, start)
+    value = float(np.fmin(np.fmax(guess, low), high))
+    return value, 0.0 if low == high else float(above(np.maximum(high - value, value - low)))
+
+
 def prove(
     earned: Certificate, totals: Sequence[Certificate], needed: Floats, most: float, start: Floats
 ) -> Proof:
@@ -66,12 +73,16 @@ def prove(
     `most` is a `ceiling`. A policy that beats it has overstepped a limit, if only within `needed`,
     so that counts as a gap too.
     """
-    ends = np.array([least(earned, start), _sum(_from(start, earned.highest))])
+    ends = np.array([least(earned, start), _most(earned, start)])
     gap = float(above(abs(most - ends)).max())
-    kept = all(least(total, start) >= floor for total, floor in zip(totals, needed, strict=True))
+    kept = all(least(each, start) >= floor for each, floor in zip(totals, needed, strict=True))
     gap = gap if kept and gap < math.inf else math.inf
     error = np.maximum(earned.error, np.where(start > 0, gap, 0.0))
     return Proof(Certificate(SEAL, None, earned.values, error, error), gap)
+
+
+def _most(found: Certificate, start: Floats) -> float:
+    return _sum(_from(start, found.highest))
 
 
 def _from(start: Floats, values: Floats) -> Floats:

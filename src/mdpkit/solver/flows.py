@@ -16,6 +16,7 @@ from mdpkit.model.pairs import Pairs
 from mdpkit.model.policy import Rule
 from mdpkit.model.shared_rows import SharedRows, Sparse, Stage
 from mdpkit.model.transitions import Transitions
+from mdpkit.proof.occupancy import Balance
 from mdpkit.runtime import tuning
 from mdpkit.solver import long_run
 
@@ -83,9 +84,14 @@ class Visits:
             return visits
         linear, start = LinearSystem(chain, self._discount), self._start
         solve, self._mixes_fast = linear.solver(self._context.poll), linear.cost == np.inf
-        visits = solve(start, transposed=True)
-        if linear.cost == np.inf:  # a Krylov method stops short of the last digits
-            visits += solve(start - linear.matrix().T @ visits, transposed=True)
+        balance, visits = Balance(chain, self._discount, start), np.zeros(len(start))
+        for _ in range(tuning.REFINEMENTS):
+            visits += (correction := solve(balance.residual, transposed=True))
+            if (
+                not np.abs(correction).sum() > _SETTLED**0.5 * visits.sum()
+            ):  # the next is its square
+                break
+            balance.add(correction)
         if not np.isfinite(visits).all():
             raise Abandoned
         return visits
@@ -94,16 +100,17 @@ class Visits:
         """Where a chain mixes fast, its steps soon shrink by a steady ratio."""
         move, acting = _mover(chain), _acting(chain)
         now, visits = self._start[acting], np.zeros(chain.n_states)
-        summed = now.copy()
+        ending = chain.ending + chain.expectation(chain.terminal.astype(float))
+        summed, exits = now.copy(), (1 - self._discount) + self._discount * ending
         for term in range(_MOST_TERMS[patient]):
             before, now = now, self._discount * move(now)[acting]
             summed += now
             if term % 4 == 0:
                 self._context.poll()
-                ratio = now.sum() / (before.sum() or 1.0)
-                unsteady = np.abs(now - ratio * before).sum()
-                if ratio < 1 and unsteady <= _SETTLED * (1 - ratio) * summed.sum():
-                    visits[acting] = summed + now * (ratio / (1 - ratio))
+                lost = (exits * before).sum() / before.sum() if before.any() else 1.0  # 1 - ratio
+                unsteady = np.abs(now - (1 - lost) * before).sum()
+                if lost and unsteady <= _SETTLED * max(now.sum(), lost * summed.sum()):
+                    visits[acting] = summed + now * (1 / lost - 1)
                     return visits
         return None
 
@@ -136,7 +143,8 @@ def _mover(rows: Transitions) -> Callable[[Floats], Floats]:
             (chances, columns, row_ptr), (stage.rows.n_rows, stage.n_columns)
         ).tocsc()
         places = frozen(turned.indptr.astype(np.int64)), frozen(turned.indices.astype(np.int32))
-        return stage._replace(rows=Sparse(*places, frozen(turned.data)), n_columns=turned.shape[0])
+        rows = Sparse(*places, frozen(turned.data.astype(float)))
+        return stage._replace(rows=rows, n_columns=stage.rows.n_rows)
 
     sharing, picks = rows.sharing, rows.picks.spelt_out()
     backwards = sharing._replace(stages=tuple(map(transposed, sharing.stages[::-1])))

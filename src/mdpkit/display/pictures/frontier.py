@@ -17,9 +17,9 @@ _LABEL_GAP = 0.06  # of the picture, between two corners that both show their nu
 def draw_frontier(figure: Figure, trade: Trade) -> None:
     first, second = (canvas.literal(name) for name in trade.names)
     xs, ys, several = np.array(trade.seconds), np.array(trade.firsts), len(trade.corners) > 1
-    figure.set_size_inches(7, 5.8 if several else 4)
+    figure.set_size_inches(7, 6 if several else 4)
     panels = figure.subplots(
-        1 + several, sharex=True, squeeze=False, height_ratios=[5, 2][: 1 + several]
+        1 + several, sharex=True, squeeze=False, height_ratios=[5, 2.5][: 1 + several]
     )[:, 0]
     marker = "o" if len(xs) <= _MOST_MARKERS else None
     label = "best policies, numbered as listed" if marker else f"{len(xs):,} best policies"
@@ -46,7 +46,11 @@ def draw_frontier(figure: Figure, trade: Trade) -> None:
 def _number_corners(axes: Any, xs: Any, ys: Any, aims: tuple[str, str]) -> None:
     """As they are numbered in the list, on the side that no policy reaches."""
     places = np.column_stack([xs / (np.ptp(xs) or 1), ys / (np.ptp(ys) or 1)])
-    offset = (5 if aims[1] == "high" else -5), (4 if aims[0] == "high" else -4)
+    better = np.array([1 if aim == "high" else -1 for aim in aims[::-1]])
+    outward = better * (
+        abs(np.gradient(places, axis=0))[:, ::-1] if len(xs) > 1 else np.ones((1, 2))
+    )
+    offsets = 11 * outward / np.hypot(*outward.T)[:, None]
     shown = [0]
     for corner in range(1, len(xs)):
         apart = np.hypot(*(places[[shown[-1], -1]] - places[corner]).T) >= _LABEL_GAP
@@ -56,10 +60,10 @@ def _number_corners(axes: Any, xs: Any, ys: Any, aims: tuple[str, str]) -> None:
         axes.annotate(
             str(corner),
             (xs[corner], ys[corner]),
-            offset,
+            offsets[corner],
             textcoords="offset points",
-            ha="left" if offset[0] > 0 else "right",
-            va="bottom" if offset[1] > 0 else "top",
+            ha="center",
+            va="center_baseline",
             color=canvas.INK,
             size=9,
         )
@@ -68,7 +72,7 @@ def _number_corners(axes: Any, xs: Any, ys: Any, aims: tuple[str, str]) -> None:
 def _draw_prices(axes: Any, xs: Any, prices: Any, falling: bool) -> None:
     """Each is the slope of the line above it."""
     axes.stairs(prices, xs, baseline=None, color=canvas.COLOURS[1], linewidth=2)
-    axes.margins(y=0.3)
+    axes.margins(y=0.2)
     if logarithmic := prices.max() > 30 * prices.min():
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda price, _: brief(price)))
@@ -79,9 +83,9 @@ def _draw_prices(axes: Any, xs: Any, prices: Any, falling: bool) -> None:
     heights = ((np.log(prices) if logarithmic else prices) - low) / (high - low)
     # A label begins above its step's dearer end, where the steps that follow leave room for it.
     ends, shown = xs[:-1] if falling else xs[1:], list[int]()
-    for edge in np.argsort(-abs(np.diff(xs)))[: _MOST_LABELS * (len(xs) <= _MOST_MARKERS)]:
+    for edge in np.argsort(-np.diff(xs)) if len(prices) <= _MOST_LABELS else ():
         near = abs(ends[shown] - ends[edge]) < 2 * _LABEL_GAP * np.ptp(xs)
-        if (near & (abs(heights[shown] - heights[edge]) < 0.12)).any():
+        if (near & (abs(heights[shown] - heights[edge]) < 0.09)).any():
             continue
         shown.append(edge)
         axes.annotate(
