@@ -58,7 +58,7 @@ def test_a_policy_that_mixes_only_at_a_later_step(seasons):
     assert plan.to_frame().select("step", "action", "probability").rows() == [
         *[(0, "work", 1), (1, "rest", 1), (2, "rest", 0.75), (2, "work", 0.25)]
     ]
-    assert "first at step 2, in state s: rest 75%, work 25%" in repr(plan)
+    assert "first at step 2, in state s: action rest (75%) or work (25%)" in repr(plan)
     earned = plan.simulate(episodes=4000, seed=0)["reward"].sum() / 4000
     assert earned == pytest.approx(5.75, abs=0.1)
 
@@ -74,7 +74,7 @@ def test_the_printed_answer(mdp, tmp_path):
     text = " ".join(repr(plan).split())
     assert "maximum expected total reward at discount 0.9, within limits Start value 12 " in text
     assert "spend at most 4; total 4, price 3 a unit $a$ at least 1; total 10, price 0" in text
-    assert "Draws in state s: rest 60%, work 40%" in text
+    assert "Draws in state s: action rest (60%) or work (40%)" in text
     assert "regret" not in repr(mk.solve(mdp, at_most={"spend": 10}))
     plan.report(tmp_path / "plan.html")
     assert "price 3 a unit" in (tmp_path / "plan.html").read_text()

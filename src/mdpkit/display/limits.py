@@ -4,7 +4,14 @@ import numpy as np
 
 from mdpkit.display.answer import Answer
 from mdpkit.display.tables import Facts
-from mdpkit.display.words import Digits, action_name, brief, printable, state_in_words
+from mdpkit.display.words import (
+    Digits,
+    action_heading,
+    action_name,
+    brief,
+    printable,
+    state_in_words,
+)
 from mdpkit.model.limits import Kept
 
 
@@ -28,14 +35,14 @@ def _first_draw(answer: Answer) -> Facts:
         weights = answer.weights_at(step)
         if len(rows := np.flatnonzero((weights > 0) & (weights < 1))):
             states = mdp.rows.row_states[rows]
-            shares = ", ".join(
-                f"{action_name(mdp, mdp.row_actions[row])} {brief(100 * weights[row])}%"
+            shares = " or ".join(
+                f"{action_name(mdp, mdp.row_actions[row])} ({brief(100 * weights[row])}%)"
                 for row in rows[states == states[0]]
             )
-            where, count = f"state {state_in_words(mdp, states[0])}", len(np.unique(states))
-            where = f"{count:,} states, such as {where}" if count > 1 else where
+            count, state = len(np.unique(states)), state_in_words(mdp, states[0])
+            where = f"{count:,} states, such as {state}" if count > 1 else f"state {state}"
             when = "" if answer.stationary else f"first at step {step}, "
-            return [("Draws", f"{when}in {where}: {shares}")]
+            return [("Draws", f"{when}in {where}: {action_heading(mdp)} {shares}")]
     return []
 
 
