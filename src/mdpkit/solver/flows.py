@@ -11,10 +11,10 @@ from mdpkit.graph.end_components import end_components
 from mdpkit.graph.forward_search import reachable_from
 from mdpkit.graph.reachability import Graph
 from mdpkit.methods.factorisation import LinearSystem
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen
+from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.pairs import Pairs
 from mdpkit.model.policy import Rule
-from mdpkit.model.shared_rows import SharedRows, Sparse, Stage
+from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.transitions import Transitions
 from mdpkit.proof.occupancy import Balance
 from mdpkit.runtime import tuning
@@ -136,23 +136,20 @@ def _mover(rows: Transitions) -> Callable[[Floats], Floats]:
     if not isinstance(rows, SharedRows):
         moves = rows.matrix().T
         return lambda amounts: moves @ amounts
-
-    def transposed(stage: Stage) -> Stage:
-        row_ptr, columns, chances = stage.rows.spelt_out()
-        turned = csr_array(
-            (chances, columns, row_ptr), (stage.rows.n_rows, stage.n_columns)
-        ).tocsc()
-        places = frozen(turned.indptr.astype(np.int64)), frozen(turned.indices.astype(np.int32))
-        rows = Sparse(*places, frozen(turned.data.astype(float)))
-        return stage._replace(rows=rows, n_columns=stage.rows.n_rows)
-
     sharing, picks = rows.sharing, rows.picks.spelt_out()
-    backwards = sharing._replace(stages=tuple(map(transposed, sharing.stages[::-1])))
-    space, running = sharing.space()[::-1], sharing.cells >= 0
+    stages, running = sharing.stages[::-1], sharing.cells >= 0
+    backwards = [
+        csr_array(stage.rows.spelt_out()[::-1], (stage.rows.n_rows, stage.n_columns)).T
+        for stage in stages
+    ]
 
     def move(amounts: Floats) -> Floats:
-        space[0] = _spread(*picks, amounts, len(space[0]))
-        arrived = backwards.propagate(space)[running]
+        box = _spread(*picks, amounts, stages[0].size if stages else len(running))
+        for stage, matrix in zip(stages, backwards, strict=True):
+            lines = box.reshape(stage.outer, -1, stage.inner).swapaxes(0, 1)
+            moved = matrix @ lines.reshape(len(lines), -1)
+            box = moved.reshape(-1, stage.outer, stage.inner).swapaxes(0, 1)
+        arrived = box.ravel()[running]
         return np.bincount(sharing.cells[running], arrived, rows.n_states).astype(float)
 
     return move
