@@ -8,6 +8,7 @@ from mdpkit.runtime.forking import guard_forks
 
 if TYPE_CHECKING:
     from mdpkit import examples, textbook
+    from mdpkit.api.frontier import frontier
     from mdpkit.api.play import best_solution, play
     from mdpkit.api.solution import Solution
     from mdpkit.api.solve import evaluate, solve
@@ -49,6 +50,7 @@ __all__ = [
     "from_rules",
     "from_samples",
     "from_table",
+    "frontier",
     "greedy",
     "grid",
     "load",
@@ -70,6 +72,7 @@ _HOMES = {
     "spread": "api.spread",
     "solve": "api.solve",
     "evaluate": "api.solve",
+    "frontier": "api.frontier",
     "steps": "api.steps",
     "plot_convergence": "display.plots",
     "MDP": "model.mdp",

@@ -12,6 +12,7 @@ from mdpkit.display.answer import shortfall
 from mdpkit.display.words import for_stream
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
+from mdpkit.model.limits import Kept
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import unknown_name
 from mdpkit.objectives.dispatch import answer
@@ -28,6 +29,15 @@ class Solution(Visits):
     give names, or a state's variables as keywords. Everything beyond the values is worked out
     when first read.
     """
+
+    limits: tuple[Kept, ...] = ()
+    """Those of `at_most` and `at_least`, each with the policy's total and its price."""
+
+    @property
+    def prices(self) -> dict[str, float]:
+        """By the name of each limited reward: what one more unit of slack would gain."""
+        rising = sorted(self.limits, key=lambda kept: kept.price)  # a name may have two limits
+        return {k.limit.name: k.price for k in (*self.limits, *rising)}
 
     def total(self, name: str) -> float:
         """A named reward's value from the start, under this policy and question, proved to `tol`.

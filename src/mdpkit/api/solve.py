@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpkit.api import arguments
 from mdpkit.api.arguments import Asked
+from mdpkit.api.limits import checked_limits, solve_within
 from mdpkit.api.solution import Solution
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
@@ -63,6 +64,8 @@ def solve(
     reach: Any = None,
     avoid: Any = None,
     reward: str | None = None,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
     temperature: float | None = None,
     uncertainty: Any = None,
     optimistic: bool | None = None,
@@ -92,6 +95,7 @@ def solve(
             label, an expression of labels, or a list of states.
         avoid: with `reach`, the states that must not be passed first.
         reward: the name of one of the model's reward structures.
+        at_most, at_least: limits on the totals of named rewards from the start: `{"spend": 4}`.
         temperature: choose in proportion to exp(Q / temperature); values include the entropy.
         uncertainty: `Intervals`, `L1` or `Confidence`, for the worst case; `optimistic` asks for
             the best. A model with intervals needs no keyword, and False sets them aside.
@@ -122,6 +126,8 @@ def evaluate(
     reach: Any = None,
     avoid: Any = None,
     reward: str | None = None,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
     temperature: float | None = None,
     uncertainty: Any = None,
     optimistic: bool | None = None,
@@ -179,6 +185,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     """`given` holds the arguments of `solve`, by name."""
     with nullcontext() if given["comm"] is None else _on_all_ranks(given["comm"]):
         settings = arguments.checked_settings(*(given[name] for name in _SETTINGS))
+    limits = checked_limits(given, policy is not None)
     asked, callback = Asked(*(given[name] for name in Asked._fields)), given["callback"]
     if isinstance(policy, Solution):
         asked = asked.completed(policy.asked_of(given["model"]))
@@ -204,7 +211,9 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     with _progress_bar() if given["progress"] else nullcontext() as bar:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
         context = Context.begin(settings, both or bar or callback)
-        if given["comm"] is None:
+        if limits:
+            solution = solve_within(ask(as_model(given["model"])), limits, context, asked)
+        elif given["comm"] is None:
             question = ask(as_model(given["model"], prepared))
             solution = Solution(question, answer(question, context), context, asked)
         else:

@@ -51,6 +51,8 @@ def _answer(
     avoid: o.Avoid = None,
     minimize: o.Minimize = None,
     reward: o.Reward = None,
+    at_most: o.AtMost = None,
+    at_least: o.AtLeast = None,
     policy: o.Policy = None,
     policy_sheet: o.PolicySheet = None,
     as_json: o.Json = False,
@@ -79,6 +81,7 @@ def _answer(
     every: o.Every = 1,
     max_sweeps: o.MaxSweeps = 1000,
 ) -> None:
+    from mdpkit.cli.limits import limits_in
     from mdpkit.cli.side_files import PolicyFile
     from mdpkit.cli.solving import Outputs, answer
     from mdpkit.cli.watch import Watching
@@ -97,6 +100,8 @@ def _answer(
             "avoid": avoid,
             "minimize": minimize,
             "reward": reward,
+            "at_most": limits_in("--at-most", at_most),
+            "at_least": limits_in("--at-least", at_least),
             "method": method.replace("-", "_"),
             "sweeps": sweeps,
             "tol": tol,

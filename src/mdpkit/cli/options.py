@@ -60,6 +60,13 @@ Minimize = Annotated[
     bool | None, _option(_QUESTION, "--minimize/--maximize", "", "Costs, or rewards.")
 ]
 Reward = Annotated[str | None, _option(_QUESTION, "--reward", "NAME", "A named reward structure.")]
+AtMost = Annotated[
+    list[str] | None,
+    _option(_QUESTION, "--at-most", "NAME=X", "A limit on a named reward's total; may repeat."),
+]
+AtLeast = Annotated[
+    list[str] | None, _option(_QUESTION, "--at-least", "NAME=X", "The same, from below.")
+]
 Policy = Annotated[
     str | None,
     _option(_QUESTION, "--policy", "FILE", "A table, or uniform. For solve, the first guess."),

@@ -12,6 +12,7 @@ import numpy as np
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import evaluate, solve
 from mdpkit.cli import launcher, terminal
+from mdpkit.cli.limits import limits_json
 from mdpkit.cli.side_files import TABLES, PolicyFile, check_output, steps_in
 from mdpkit.cli.source import Source
 from mdpkit.cli.terminal import json_numbers
@@ -103,7 +104,7 @@ def _in_context(
 
     if ignores_step_limit(found) and found.objective.has_horizon_form and mdp.start is not None:
         limited = also("The value within the step limit", ask, horizon=mdp.about.step_limit)
-    if not found.optimal:
+    if not (found.optimal or found.limits):
         best = also("The optimum", optimum)
     return Summary(found, limited, best)
 
@@ -138,6 +139,8 @@ def _as_json(summary: Summary) -> dict[str, Any]:
         "values": json_numbers(found.values.tolist()),
         "policy": steps[0] if horizon is None else steps,
     }
+    if found.limits:
+        described |= limits_json(found)
     if limited:
         within = {"steps": limited.objective.horizon, **_start_and_bound(limited)}
         described["within_step_limit"] = within

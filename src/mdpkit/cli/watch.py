@@ -23,7 +23,8 @@ def watched_sweeps(
 ) -> list[Sweep]:
     """The history of the method that `keywords` name; by default, of value iteration."""
     others = mdp.horizon, keywords["horizon"], keywords["until"], keywords["reach"]
-    if keywords["average"] or any(given is not None for given in others):
+    limited = keywords["at_most"] or keywords["at_least"]
+    if keywords["average"] or limited or any(given is not None for given in others):
         raise ModelError("--steps shows total or discounted reward; ask for no other objective.")
     method, sweeps = keywords["method"], keywords["sweeps"]
     if evaluating:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.errors import ConvergenceError
 from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.limits import Kept
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import Combinations
 from mdpkit.objectives.objective import Objective
@@ -19,6 +20,7 @@ class Answer(Protocol):
     mdp: MDP
     objective: Objective
     optimal: bool
+    limits: tuple[Kept, ...]
     values: Floats
     error_bound: float
     tol: float
@@ -63,9 +65,9 @@ def compares_actions(answer: Answer) -> bool:
     return mdp.n_pairs <= _MOST_COMPARED_PAIRS or not isinstance(mdp.states, Combinations)
 
 
-def is_mixed(answer: Answer) -> bool:
+def is_mixed(answer: Answer, step: int = 0) -> bool:
     """Whether some state draws its action at random."""
-    return not answer.optimal and not np.isin(answer.weights, (0, 1)).all()
+    return not answer.optimal and not np.isin(answer.weights_at(step), (0, 1)).all()
 
 
 def _acting_rows(answer: Answer) -> Bools:
@@ -87,6 +89,8 @@ def gap(better: Floats, worse: Floats) -> Floats:
 
 def runner_ups(answer: Answer) -> tuple[Ints, Floats] | None:
     """None where the Q values cannot be proved, as in a chain that mixes too slowly."""
+    if answer.limits:  # an action of better Q value may break them
+        return None
     try:
         return answer.runner_ups
     except ConvergenceError:

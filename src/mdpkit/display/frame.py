@@ -28,7 +28,8 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
     Variables have a column each: in place of `state` and `action`, or for named tuples at the end.
     """
     mdp, n = answer.mdp, answer.mdp.n_states
-    names, mixed = _Names(mdp), answer.stationary and is_mixed(answer)
+    listed = range(1 if answer.stationary else answer.objective.horizon or 1)
+    names, mixed = _Names(mdp), any(is_mixed(answer, step) for step in listed)
     others, regrets = (not mixed and runner_ups(answer)) or (np.full(n, -1), np.full(n, np.nan))
     known = pl.DataFrame(
         {
@@ -50,17 +51,13 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
             if answer.error_bound < np.inf:
                 values = [answer.values_at(step) for step in range(horizon)]
                 known = known.with_columns(value=np.concatenate(values))
-    elif mixed:
-        weights = answer.weights
-        taken, ends = np.flatnonzero(weights), np.flatnonzero(mdp.rows.terminal)
-        states = np.append(mdp.rows.row_states[taken], ends)
-        order = np.argsort(states, kind="stable")
-        states = states[order]
-        actions = np.append(mdp.row_actions[taken], np.full(len(ends), -1))[order]
-        chances = pl.Series(weights[taken]).extend_constant(None, len(ends))
-        known = known[states].with_columns(probability=chances.gather(order))
     else:
         states, actions = np.arange(n), _actions_at(answer, 0)
+    if mixed:
+        parts = [_chances(answer, step) for step in listed]
+        places, actions, chances = map(np.concatenate, zip(*parts, strict=True))
+        known = known[places].with_columns(probability=pl.Series(chances, nan_to_null=True))
+        states = places % n
     state, state_parts = names.columns("state", states)
     action, action_parts = names.columns("action", actions)
     first = {**state, "value": known["value"], **action}
@@ -99,6 +96,17 @@ class _Names:
     def runner_ups(self, positions: Ints) -> Columns:
         parts, _ = self.columns("action", positions)
         return {"runner_up" + f"_{k}" * (len(parts) > 1): part for k, part in parts.items()}
+
+
+def _chances(answer: Answer, step: int) -> tuple[Ints, Ints, Floats]:
+    """For each action taken and each terminal state: its step and state, action and chance."""
+    mdp, weights = answer.mdp, answer.weights_at(step)
+    taken, ends = np.flatnonzero(weights), np.flatnonzero(mdp.rows.terminal)
+    states = np.append(mdp.rows.row_states[taken], ends)
+    order = np.argsort(states, kind="stable")
+    actions = np.append(mdp.row_actions[taken], np.full(len(ends), -1))
+    chances = np.append(weights[taken], np.full(len(ends), np.nan))
+    return step * mdp.n_states + states[order], actions[order], chances[order]
 
 
 def _actions_at(answer: Answer, step: int) -> Any:

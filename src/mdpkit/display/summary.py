@@ -16,6 +16,7 @@ from mdpkit.display.answer import (
     taken_pairs,
 )
 from mdpkit.display.groups import Groups, grouped_policy
+from mdpkit.display.limits import limit_facts
 from mdpkit.display.tables import Column, Facts
 from mdpkit.display.words import (
     Digits,
@@ -60,14 +61,15 @@ class Summary:
     @property
     def facts(self) -> Facts:
         answer = self.answer
-        asked = printable(question(answer.objective, answer.optimal))
         of_model = f" of the {answer.mdp.about.stand_in}" * answer.mdp.about.approximate
+        asked = printable(question(answer.objective, answer.optimal, bool(answer.limits)))
         bound = answer.error_bound
         proof = bound_text(bound) if math.isfinite(bound) else "none: these values are not proved"
         iterations = f", {counted(answer.iterations, 'iteration')}" * bool(answer.iterations)
         return [
             ("Objective", asked + of_model),
             *self._start_facts(),
+            *limit_facts(answer),
             *self._loss_facts(),
             ("Error bound", proof),
             ("Method", method_name(answer.method) + iterations),

@@ -91,8 +91,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def question(objective: "Objective", optimal: bool) -> str:
+def question(objective: "Objective", optimal: bool, limited: bool = False) -> str:
     """What the values are."""
+    if limited:
+        return f"{question(objective, True)}, within limits"
     if not optimal:
         return f"the policy's {objective.describe()}"
     return f"{'minimum' if objective.minimize else 'maximum'} {objective.describe()}"

@@ -105,9 +105,13 @@ def _follow(plan: TabularPolicy, env: Any, rng: random.Random) -> Choose:
     mdp, space = plan.mdp, env.observation_space
     actions = range(mdp.n_actions) if _own(env) else _env_actions(mdp, env.action_space)
     _check_actions(actions, mdp, env)
-    table = plan.table()
-    mixed = table.dtype.kind == "f"
-    choose = _sampler(table, mdp, actions, rng) if mixed else _reader(table, mdp, actions)
+    if plan.mixes_by_step:
+        at = cache(lambda step: _sampler(plan.at(step).table(), mdp, actions, rng))
+        choose: Choose = lambda state, step: at(step % (plan.policy.horizon or 1))(state, step)  # noqa: E731
+    else:
+        table = plan.table()
+        mixed = table.dtype.kind == "f"
+        choose = _sampler(table, mdp, actions, rng) if mixed else _reader(table, mdp, actions)
 
     observer = None if _own(env) else mdp.about.controller
     if isinstance(space, spaces.Discrete) and not isinstance(observer, Observer):

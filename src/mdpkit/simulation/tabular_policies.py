@@ -26,11 +26,22 @@ class TabularPolicy(NamedTuple):
     policy: Policy
     mdp: MDP
 
+    @property
+    def mixes_by_step(self) -> bool:
+        steps = ((self.policy.horizon or 0) - left for left in self.policy.change_points)
+        mixed = any(self.policy.rule(step).dtype.kind == "f" for step in steps)
+        return mixed and len(self.policy.change_points) > 1
+
+    def at(self, step: int) -> "TabularPolicy":
+        return TabularPolicy(Policy(self.mdp.rows, self.policy.weights(step)), self.mdp)
+
     def table(self) -> NDArray[Any]:
         """Integers are steps x states, and hold positions in `mdp.actions` or -1; after its last
         step the policy starts over. Floats are states x actions, and hold probabilities.
         """
         policy, mdp = self
+        if self.mixes_by_step:
+            raise ModelError("A mixed policy that changes with the step has no one table.")
         if policy.rule().dtype.kind == "f":
             chances = np.zeros((mdp.n_states, mdp.n_actions))
             chances[mdp.rows.row_states, mdp.row_actions] = policy.weights()
