@@ -1,19 +1,26 @@
 """`steps`: the history of a classic algorithm, one plain sweep at a time."""
 
-from itertools import islice
-from math import inf
+import logging
+from itertools import chain, islice, pairwise
 from typing import Any
 
+import numpy as np
+
+from mdpkit import classic
 from mdpkit.api.arguments import positive_number, state_values
-from mdpkit.api.solve import as_model, policy_of
-from mdpkit.errors import ModelError
-from mdpkit.methods.plain_sweeps import Sweep, plain_sweeps
+from mdpkit.api.solve import _naming_unknown_keywords, as_model, policy_of
+from mdpkit.api.sweep import History, Sweep
+from mdpkit.errors import ModelError, setting
+from mdpkit.model.arrays import Floats
+from mdpkit.model.mdp import MDP
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.counts import checked_count
 
 METHODS = ("value_iteration", "policy_iteration", "truncated_policy_iteration", "evaluation")
+_MOST_SWEEPS, _MOST_POLICIES = 1000, 20  # by default
 
 
+@_naming_unknown_keywords  # type: ignore[type-var]
 def steps(
     model: Any,
     policy: Any = None,
@@ -25,39 +32,62 @@ def steps(
     sweeps: int | None = None,
     initial_values: Any = 0,
     theta: float = 1e-4,
-    max_sweeps: int = 1000,
-) -> list[Sweep]:
-    """Run a classic algorithm, and return every sweep's `values`, `q` and `policy`.
+    max_sweeps: int | None = None,
+) -> History:
+    """Run a loop of `classic.py`, and list every sweep with its `values`, `q` and greedy `policy`.
 
     `method` is "value_iteration", or "evaluation" if there is a `policy`. "policy_iteration"
     and "truncated_policy_iteration" (which improves every 10 `sweeps`) begin with `policy`, or
     else the uniform one. An `in_place` sweep uses each new value at once.
 
-    The history ends when no value changes by more than `theta`, or after `max_sweeps`. A small
+    The history ends when every value changes by less than `theta`, or after `max_sweeps`: by
+    default 1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small
     change proves nothing about the error: `solve` and `evaluate` give proven values.
     """
     mdp = as_model(model).replace(discount=discount, minimize=minimize)
     mdp.require_one_period("A history of sweeps")
     method = method or ("value_iteration" if policy is None else "evaluation")
+    most = _MOST_POLICIES * classic.PATIENCE if method == "policy_iteration" else _MOST_SWEEPS
+    most = checked_count(most if max_sweeps is None else max_sweeps, "max_sweeps", least=1)
+    theta = 0.0 if theta == 0 else positive_number(theta, "theta")
+    old = np.array(state_values(mdp, initial_values, "initial_values"))
+    loop = _loop(mdp, method, policy, old, theta, bool(in_place), sweeps)
+
+    history = History()
+    # Only the next sweep shows whether the loop goes on, and with which policy.
+    for now, following in islice(pairwise(chain(loop, [None])), most):
+        assert now is not None
+        (V, followed), number = now, len(history) + 1
+        if number.bit_count() == 1:
+            more = min(number, most - number) * V.nbytes
+            require_memory(more, "The history", "Ask for fewer sweeps.")
+        change, ends = classic.largest_change(V, old), following is None
+        improves = following is not None and following[1] is not followed
+        short = improves and not classic.settled(V, old, theta)
+        history.append(Sweep(mdp, V, method, bool(in_place), number, change, improves, short, ends))
+        old = V
+    if theta and max_sweeps is None and not history[-1].settled:
+        logging.getLogger("mdpkit").warning(
+            f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}."
+        )
+    return history
+
+
+def _loop(
+    mdp: MDP, method: str, policy: Any, V: Floats, theta: float, in_place: bool, sweeps: int | None
+) -> classic.Sweeps:
     if method not in METHODS:
         raise ModelError(f"{method!r} has no sweeps to show; choose from {', '.join(METHODS)}.")
-    if method == "value_iteration" and policy is not None:
-        raise ModelError("Value iteration follows no policy; leave out the policy or the method.")
     sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
-    max_sweeps = checked_count(max_sweeps, "max_sweeps", least=1)
-    theta = positive_number(theta, "theta")
-    weights = None
-    if method != "value_iteration":
-        weights = policy_of(mdp, "uniform" if policy is None else policy).weights()
-    periods = {"policy_iteration": inf, "truncated_policy_iteration": sweeps}
-    values = state_values(mdp, initial_values, "initial_values")
-    require_memory(max_sweeps * values.nbytes, "The history", "Ask for fewer sweeps.")
-    endless = plain_sweeps(
-        mdp, values, weights, in_place=in_place, improve_every=periods.get(method), theta=theta
-    )
-    history = []
-    for sweep in islice(endless, max_sweeps):
-        history.append(sweep)
-        if sweep.settled:
-            break
-    return history
+    if method == "value_iteration":
+        if policy is not None:
+            raise ModelError(
+                "Value iteration follows no policy; leave out the policy or the method."
+            )
+        return classic.value_iteration(mdp, V, theta, in_place)
+    weights = np.array(policy_of(mdp, "uniform" if policy is None else policy).weights())
+    if method == "evaluation":
+        return classic.policy_evaluation(mdp, weights, V, theta, in_place)
+    if method == "policy_iteration":
+        return classic.policy_iteration(mdp, weights, V, theta, in_place)
+    return classic.truncated_policy_iteration(mdp, weights, V, theta, in_place, sweeps)

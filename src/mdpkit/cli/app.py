@@ -76,8 +76,8 @@ def _answer(
     device: o.Device = None,
     steps: o.Steps = False,
     in_place: o.InPlace = False,
-    every: o.Every = 1,
-    max_sweeps: o.MaxSweeps = 1000,
+    every: o.Every = None,
+    max_sweeps: o.MaxSweeps = None,
 ) -> None:
     from mdpkit.cli.side_files import PolicyFile
     from mdpkit.cli.solving import Outputs, answer

@@ -99,9 +99,11 @@ Steps = Annotated[
     bool, _option(_WATCHING, "--steps", "", "Show values, Q and policy after each sweep.")
 ]
 InPlace = Annotated[bool, _option(_WATCHING, "--in-place", "", "Use each new value at once.")]
-Every = Annotated[int, _option(_WATCHING, "--every", "N", "Show only every Nth sweep.", min=1)]
+Every = Annotated[
+    int | None, _option(_WATCHING, "--every", "N", "Show only every Nth sweep.", min=1)
+]
 MaxSweeps = Annotated[
-    int, _option(_WATCHING, "--max-sweeps", "N", "Stop after N; 1000 by default.", min=1)
+    int | None, _option(_WATCHING, "--max-sweeps", "N", "Stop after N sweeps.", min=1)
 ]
 
 Player = Annotated[

@@ -1,12 +1,13 @@
 """`--steps`: the sweeps of a classic algorithm, shown before the proven answer."""
 
+import math
 from typing import Any, NamedTuple
 
 from mdpkit.api.steps import steps
+from mdpkit.api.sweep import Sweep
 from mdpkit.cli import terminal
 from mdpkit.display.steps import sweep_text
 from mdpkit.errors import ModelError
-from mdpkit.methods.plain_sweeps import Sweep
 from mdpkit.model.mdp import MDP
 
 
@@ -14,8 +15,8 @@ class Watching(NamedTuple):
     """How to sweep, and how many sweeps to show."""
 
     in_place: bool
-    every: int
-    max_sweeps: int
+    every: int | None
+    max_sweeps: int | None
 
 
 def watched_sweeps(
@@ -46,10 +47,11 @@ def watched_sweeps(
 def show_sweeps(history: list[Sweep], watching: Watching) -> None:
     """Every sweep asked for, and always those that change the policy or end the history."""
     last = history[-1]
+    every = watching.every or (math.inf if last.method == "policy_iteration" else 1)
     for sweep in history:
-        if sweep.number % watching.every == 0 or sweep.improves or sweep is last:
-            terminal.show(sweep_text(sweep, terminal.width()) + "\n")
-    if not last.settled:
+        if sweep.number % every == 0 or sweep.improves or sweep is last:
+            terminal.show(sweep_text(sweep, terminal.width(), q_maps=True) + "\n")
+    if not last.settled and watching.max_sweeps:  # else `steps` has said so
         terminal.note(f"The values had not settled after --max-sweeps {last.number}.")
 
 

@@ -43,34 +43,12 @@ class Answer(Protocol):
     def weights_at(self, step: int) -> Floats: ...
 
 
-def taken_pairs(answer: Answer) -> Bools:
-    """The rows that the policy may take at its first step."""
-    return (answer.weights > 0) & _acting_rows(answer)
-
-
-def good_pairs(answer: Answer) -> Bools:
-    """Every optimal row; for a given policy, the rows that it may take."""
-    if answer.optimal and runner_ups(answer):
-        return answer.optimal_pairs & _acting_rows(answer)
-    return taken_pairs(answer)
-
-
 def compares_actions(answer: Answer) -> bool:
     """Whether to show ties and runner-ups unasked. They need the Q value of every pair, and rules
     make models with too many.
     """
     mdp = answer.mdp
     return mdp.n_pairs <= _MOST_COMPARED_PAIRS or not isinstance(mdp.states, Combinations)
-
-
-def is_mixed(answer: Answer) -> bool:
-    """Whether some state draws its action at random."""
-    return not answer.optimal and not np.isin(answer.weights, (0, 1)).all()
-
-
-def _acting_rows(answer: Answer) -> Bools:
-    """Nothing is chosen at a target, or when no step is left."""
-    return answer.policy_at(0)[answer.mdp.rows.row_states] >= 0
 
 
 def shortfall(answer: Answer, best: Answer) -> Floats:

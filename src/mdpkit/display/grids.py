@@ -5,9 +5,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from mdpkit.display.words import printable
-from mdpkit.model.arrays import Bools
-from mdpkit.model.mdp import MDP
+from mdpkit.display.boards import Board
+from mdpkit.display.view import View
+from mdpkit.display.words import aligned, printable
 
 Block = list[str]  # a title, then lines
 
@@ -16,50 +16,65 @@ GAP = "   "
 _ARROWS = "↖↑↗", "←o→", "↙↓↘"
 
 
-def has_map(mdp: MDP) -> bool:
-    """Whether the states are the cells of a map, and the actions are moves on it."""
-    grid, moves = mdp.about.grid, mdp.about.moves
-    return sum(map(len, grid)) == mdp.n_states and len(moves) == mdp.n_actions
-
-
-def fits_whole(mdp: MDP, width: int) -> bool:
+def fits_whole(board: Board, width: int) -> bool:
     """Whether the map can be shown without cropping."""
-    return len(mdp.about.grid) <= MOST_ROWS and 2 * len(mdp.about.grid[0]) <= width
+    return len(board.states) <= MOST_ROWS and 2 * board.states.shape[1] <= width
 
 
-def arrow(mdp: MDP, action: int) -> str:
-    """The arrow for an action's move."""
-    down, right = map(int, np.sign(mdp.about.moves[action]))
-    return _ARROWS[down + 1][right + 1]
+def letter_block(board: Board, width: int) -> Block:
+    return map_block(board, "Map", lambda _: "", width)
 
 
-def letter(mdp: MDP, state: int) -> str:
-    """The map's own character for a cell."""
-    row, column = divmod(state, len(mdp.about.grid[0]))
-    return printable(mdp.about.grid[row][column])
+def value_block(board: Board, values: Sequence[float], digits: int, width: int) -> Block:
+    return map_block(board, "Values", aligned(values, digits).__getitem__, width)
 
 
-def arrows(mdp: MDP, marked: Bools, state: int) -> str:
-    """An arrow for each of a state's marked rows; a cell with none keeps its letter."""
-    own = slice(*mdp.rows.state_ptr[state : state + 2])
-    actions = mdp.row_actions[own][marked[own]]
-    return "".join(arrow(mdp, action) for action in actions) or letter(mdp, state)
+def policy_block(board: Board, title: str, view: View, width: int) -> Block:
+    """An arrow for each action that a state may take."""
+
+    def arrows(state: int) -> str:
+        assert board.moves is not None
+        own = slice(*view.mdp.rows.state_ptr[state : state + 2])
+        moves = board.moves[view.mdp.row_actions[own][view.taken[own]]]
+        return "".join(_ARROWS[down + 1][right + 1] for down, right in moves)
+
+    return map_block(board, title, arrows, width)
 
 
-def map_block(mdp: MDP, title: str, cell: Callable[[int], str], width: int) -> Block:
-    """`cell(state)` on the map, in bands if wide; of a large map, only the top left corner."""
-    height, breadth = len(mdp.about.grid), len(mdp.about.grid[0])
+def map_block(board: Board, title: str, cell: Callable[[int], str], width: int) -> Block:
+    """`cell(state)` on the map, or else the cell's letter.
+
+    A wide map comes in bands; of a large one, only the top left corner is shown.
+    """
+    height, breadth = board.states.shape
     rows, columns = min(height, MOST_ROWS), min(breadth, width // 2)
-    words = [[cell(row * breadth + column) for column in range(columns)] for row in range(rows)]
+
+    def word(row: int, column: int) -> str:
+        state = int(board.states[row, column])
+        return (cell(state) if state >= 0 else "") or printable(board.letters[row, column])
+
+    words = [[word(row, column) for column in range(columns)] for row in range(rows)]
     size = max(len(word) for row in words for word in row)
     band = (width + 1) // (size + 1)
     corner = f" (the top left {rows}x{columns} of {height}x{breadth} cells)"
-    lines = [title if fits_whole(mdp, width) else title + corner]
+    lines = [title if fits_whole(board, width) else title + corner]
     for first in range(0, columns, band):
         if first:
             lines.append(f"... continued from column {first}")
         lines += [" ".join(word.rjust(size) for word in row[first : first + band]) for row in words]
     return lines
+
+
+def bearings(board: Board) -> list[str]:
+    """A line that says where each state is, unless that is plain: rows and columns from 0."""
+    if board.sides is None:
+        return []
+    down, across = board.sides
+    counted = all(np.array_equal(side.levels, range(len(side.levels))) for side in board.sides)
+    if counted and down.name in ("row", "state[0]"):
+        return []
+    spans = [f"{printable(name)} runs from {at[0]} to {at[-1]}" for name, at in (down, across)]
+    return [f"Down the map, {spans[0]}; across it, {spans[1]}."]
 
 
 def side_by_side(blocks: Sequence[Block], width: int) -> str:

@@ -1,15 +1,15 @@
 """A policy as a short table, in which neighbouring states that act alike share a row."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.display import runs
-from mdpkit.display.answer import Answer, is_mixed
 from mdpkit.display.slices import Slice
 from mdpkit.display.tables import Column, ends_of
-from mdpkit.display.words import level_text, printable
+from mdpkit.display.view import View
+from mdpkit.display.words import action_heading, level_text, printable
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.coordinates import Coordinate, coordinates
 from mdpkit.model.variables import variable_names
@@ -23,17 +23,14 @@ class Groups(NamedTuple):
     columns: list[Column]
 
 
-def grouped_policy(
-    answer: Answer, heading: str, choice: Callable[[int], str], rows: int, width: int
-) -> Groups | None:
+def grouped_policy(view: View, rows: int, width: int) -> Groups | None:
     """At most `rows` rows; None where there are no variables, or no states act alike.
 
     Variables are fixed one by one until the groups fit, or until two are left for a cross table.
-    `choice` words what a state does.
     """
-    if not variable_names(answer.mdp.states):
+    if not variable_names(view.mdp.states):
         return None
-    table, part = _Table(answer, heading, choice, rows, width), Slice.whole(answer.mdp)
+    table, part = _Table(view, rows, width), Slice.whole(view.mdp)
     while True:
         if part.cells <= _MOST_CELLS or len(part.free) == 1:
             box = table.box(part)
@@ -49,21 +46,20 @@ def grouped_policy(
         else:
             bands = [len(variable.levels) for variable in part.free]
         part = part.at_usual(part.free[int(np.argmin(bands))])
-    if len(found.columns[0].cells) == answer.mdp.n_states:
+    if len(found.columns[0].cells) == view.mdp.n_states:
         return None
-    first = "" if answer.stationary else " at the first step"
+    first = " at the first step" * (view.traits["when"] == "first step")
     where = f" where {part.caption}" if part.fixed else ""
-    return Groups(f"Policy{first}{where}{found.caption}", found.columns)
+    return Groups(f"{view.policy_name.capitalize()}{first}{where}{found.caption}", found.columns)
 
 
 class _Table:
     """States that do the same have the same *choice*, which is a number from 0."""
 
-    def __init__(
-        self, answer: Answer, heading: str, choice: Callable[[int], str], rows: int, width: int
-    ) -> None:
-        self._heading, self._choice, self._rows, self._width = heading, choice, rows, width
-        self._choices, self._amounts = _choices(answer)
+    def __init__(self, view: View, rows: int, width: int) -> None:
+        self._heading, self._choice = action_heading(view.mdp), view.choice
+        self._rows, self._width = rows, width
+        self._choices, self._amounts = _choices(view)
         self._examples = np.zeros(len(self._amounts), int)
         self._examples[self._choices] = np.arange(len(self._choices))
 
@@ -161,13 +157,13 @@ def _span(variable: Coordinate, first: int, last: int) -> str:
     return f"{level_text(levels[first])} to {level_text(levels[last])}"
 
 
-def _choices(answer: Answer) -> tuple[Ints, Floats]:
+def _choices(view: View) -> tuple[Ints, Floats]:
     """Each state's choice, and each choice's number if it is an action that is one."""
-    mdp, actions = answer.mdp, answer.policy_at(0)
-    if is_mixed(answer):
+    mdp, actions = view.mdp, view.actions
+    if view.mixed:
         # Equal mixes have equal sums, and others next to never.
         marks = np.random.default_rng(0).random(mdp.n_actions)[mdp.row_actions]
-        sums = np.bincount(mdp.rows.row_states, answer.weights * marks, mdp.n_states)
+        sums = np.bincount(mdp.rows.row_states, view.weights * marks, mdp.n_states)
         mixes, choices = np.unique(np.where(actions < 0, -1.0, sums), return_inverse=True)
         return choices, np.full(len(mixes), np.nan)
     amounts, variables = np.full(mdp.n_actions + 1, np.nan), coordinates(mdp.actions)

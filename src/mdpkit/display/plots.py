@@ -4,95 +4,110 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.display import grids
 from mdpkit.display.answer import Answer
-from mdpkit.display.pictures import (
-    arrow_maps,
-    canvas,
-    convergence,
-    graphs,
-    lines,
-    rankings,
-    sections,
-    surfaces,
-)
-from mdpkit.display.pictures.lattices import lattice_of
-from mdpkit.display.words import printable, question
+from mdpkit.display.boards import map_of
+from mdpkit.display.pictures import arrow_maps, canvas, graphs, layout, lines, rankings, sections
+from mdpkit.display.pictures.convergence import curves_of, draw_convergence
+from mdpkit.display.slices import Slice
+from mdpkit.display.view import View, answer_view
 from mdpkit.errors import ModelError
 from mdpkit.model.variables import variable_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PAINTERS: dict[str, Callable[..., None]] = {
-    "map": arrow_maps.draw_map,
-    "surface": surfaces.draw_surface,
-    "line": lines.draw_line,
-    "graph": graphs.draw_graph,
-    "ranking": rankings.draw_ranking,
-    "section": sections.draw_sections,
+_PICTURES: dict[str, Callable[..., layout.Picture]] = {
+    "map": arrow_maps.map_picture,
+    "surface": sections.surface_picture,
+    "line": lines.line_picture,
+    "graph": graphs.graph_picture,
+    "ranking": rankings.ranking_picture,
+    "section": sections.section_picture,
 }
 
 
-def plot_solution(
-    answer: Answer,
+def plot_solution(answer: Answer, *, step: int = 0, **keywords: Any) -> Any:
+    """Draw the values and the policy; with a horizon, those of `step`. See `plot_view`."""
+    return plot_view(answer_view(answer, step), **keywords)
+
+
+def plot_view(
+    view: View,
     *,
     kind: str | None = None,
+    show: str | None = None,
     x: str | None = None,
     y: str | None = None,
     at: Mapping[str, Any] | None = None,
+    ax: Any = None,
     path: str | PathLike[str] | None = None,
-) -> "Figure":
-    """Draw the values and the policy; with a horizon, those of the first step.
+) -> Any:
+    """Draw the values and the policy, or `show` only the "values" or the "policy".
 
     `kind` is "map", "surface", "line", "graph", "ranking" or "section"; by default, whichever suits
     the model. A section is along the variable `x`, or over `x` and `y`; `at` fixes others, each at
     a value or at several. The figure is saved to `path`, or else left with pyplot for `plt.show()`.
+    Given `ax`, this draws there, and returns those axes in place of a figure.
     """
     axes = {name: given for name, given in {"x": x, "y": y, "at": at}.items() if given is not None}
     if axes and kind not in (None, "section"):
         raise ModelError(f"x=, y= and at= draw a section, not a {kind}; leave out kind=.")
-    return canvas.painted(lambda figure: draw_solution(figure, answer, kind, **axes), path)
+    if show not in (None, "values", "policy"):
+        raise ModelError(f'show is {show!r}; give "values" or "policy", or leave it out for both.')
+    picture = _picture(view, "section" if axes else kind, show, **axes)
+    if ax is None:
+        return canvas.painted(lambda figure: layout.fill_figure(figure, picture, view.traits), path)
+    layout.fill_axes(ax, picture, view.traits)
+    return canvas.saved_with(ax, path)
 
 
 def plot_convergence(
-    runs: Iterable[Answer] | Mapping[str, Any], *, path: str | PathLike[str] | None = None
-) -> "Figure":
-    """Draw the residual after each iteration, for several runs together.
+    runs: Iterable[Any] | Mapping[str, Any],
+    *,
+    ax: Any = None,
+    path: str | PathLike[str] | None = None,
+) -> Any:
+    """Draw how the largest change of a value falls, for several runs together.
 
-    `runs` lists solutions, or maps labels to solutions or to histories from `steps`.
+    `runs` lists solutions and histories from `steps`, which are labelled by what differs between
+    them, or maps your own labels to them. `ax` and `path` are as for `Solution.plot`.
     """
-    labelled = runs.items() if isinstance(runs, Mapping) else [(run.method, run) for run in runs]
-    curves = [(label, _residuals(run)) for label, run in labelled]
-    return canvas.painted(lambda figure: convergence.draw_convergence(figure, curves), path)
+    if ax is None:
+        return canvas.painted(lambda figure: convergence_figure(figure, runs), path)
+    draw_convergence(ax, *curves_of(runs))
+    return canvas.saved_with(ax, path)
 
 
-def _residuals(run: Any) -> Any:
-    return [sweep.change for sweep in run] if isinstance(run, list) else run.residuals
+def convergence_figure(figure: "Figure", runs: Iterable[Any]) -> "Figure":
+    figure.set_size_inches(7, 4)
+    draw_convergence(figure.add_subplot(), *curves_of(runs))
+    return figure
 
 
-def draw_solution(figure: "Figure", answer: Answer, kind: str | None = None, **axes: Any) -> None:
-    """Fill `figure` with the chosen picture, and give it a title."""
-    if kind is not None and kind not in _PAINTERS:
-        raise ModelError(f"There is no picture {kind!r}; choose from {', '.join(_PAINTERS)}.")
-    _PAINTERS["section" if axes else kind or suitable_kind(answer)](figure, answer, **axes)
-    about = answer.mdp.about
-    name = printable(about.name, 50) + ", on a grid" * about.approximate
-    asked = question(answer.objective, answer.optimal) + ", first step" * (not answer.stationary)
-    figure.suptitle(f"{canvas.literal(name, 70)}\n{canvas.literal(asked, 75)}".strip(), size=11)
+def figure_of(view: View, show: str | None = None) -> "Figure":
+    """The picture that suits the model, unknown to pyplot."""
+    figure = canvas.new_figure()
+    layout.fill_figure(figure, _picture(view, None, show), view.traits)
+    return figure
 
 
-def suitable_kind(answer: Answer) -> str:
-    """The picture that `plot_solution` draws by default."""
-    mdp = answer.mdp
-    if grids.has_map(mdp):
+def _picture(view: View, kind: str | None, show: str | None, **axes: Any) -> layout.Picture:
+    if kind is not None and kind not in _PICTURES:
+        raise ModelError(f"There is no picture {kind!r}; choose from {', '.join(_PICTURES)}.")
+    return _PICTURES[kind or suitable_kind(view)](view, show, **axes).only(show)
+
+
+def suitable_kind(view: View) -> str:
+    """The picture that is drawn by default."""
+    mdp = view.mdp
+    if map_of(mdp):
         return "map"
     if variable_names(mdp.states):
         return "section"
     if mdp.n_states <= graphs.FEW_STATES:
         return "graph"
-    if lattice_of(mdp):
-        return "surface"
-    if lines.is_curve(answer):
+    if sections.fills_plane(Slice.whole(mdp)):
+        return "surface" if sections.is_smooth(view) else "section"
+    if lines.is_curve(view):
         return "line"
     return "graph" if mdp.n_states <= graphs.MOST_STATES else "ranking"

@@ -2,17 +2,17 @@
 
 import base64
 import functools
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from mdpkit.display import grids
 from mdpkit.display.answer import Answer
+from mdpkit.display.boards import map_of
 from mdpkit.display.pictures.canvas import new_figure, svg_of
-from mdpkit.display.pictures.convergence import draw_convergence
-from mdpkit.display.plots import draw_solution
+from mdpkit.display.plots import convergence_figure, figure_of
 from mdpkit.display.summary import Summary
 from mdpkit.display.tables import ends_of
 from mdpkit.errors import ModelError
@@ -30,30 +30,27 @@ def write_report(summary: Summary, path: str | PathLike[str]) -> None:
     """The answer, its bound, the pictures and the table. A large table keeps only its ends."""
     if Path(path).suffix.lower() not in ("", ".html", ".htm"):
         raise ModelError(f"Cannot write {path}: a report is a web page. End the name with .html.")
-    answer, convergence = summary.answer, None
+    answer, view = summary.answer, summary.view
+    pictures = {"picture": figure_of(view)}
+    if summary.best is not None and summary.loses:
+        traits = {**view.traits, "question": "the policy's loss against the optimum"}
+        lost = replace(view, values=summary.loss, minimize=True, value_name="loss", traits=traits)
+        pictures["loss"] = figure_of(lost, "values")
     if sum(residual > 0 for residual in answer.residuals) > 1 and not answer.objective.horizon:
-        convergence = new_figure()
-        draw_convergence(convergence, [(answer.method, answer.residuals)])
-    page = _render("report.html", summary, _REPORT_ROWS, _picture(answer), convergence)
+        pictures["convergence"] = convergence_figure(new_figure(), [answer])
+    page = _render("report.html", summary, _REPORT_ROWS, pictures)
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 
 def notebook_html(answer: Answer) -> str:
     """The facts, with the picture where there is a map, and else a short table."""
-    picture = _picture(answer) if grids.has_map(answer.mdp) else None
-    return _render("notebook.html", Summary(answer), _NOTEBOOK_ROWS, picture, None)
+    summary = Summary(answer)
+    pictures = {"picture": figure_of(summary.view)} if map_of(answer.mdp) else {}
+    return _render("notebook.html", summary, _NOTEBOOK_ROWS, pictures)
 
 
-def _picture(answer: Answer) -> "Figure":
-    figure = new_figure()
-    draw_solution(figure, answer)
-    return figure
-
-
-def _render(
-    template: str, summary: Summary, rows: int, picture: "Figure | None", curve: "Figure | None"
-) -> str:
+def _render(template: str, summary: Summary, rows: int, pictures: dict[str, "Figure"]) -> str:
     n_states = summary.answer.mdp.n_states
     states = ends_of(n_states, rows)
     return (
@@ -64,8 +61,7 @@ def _render(
             groups=summary.groups(_GROUP_ROWS, _GROUP_WIDTH),
             columns=summary.columns(states),
             left_out=n_states - len(states) + 1 if None in states else 0,
-            picture=_data_url(picture),
-            convergence=_data_url(curve),
+            **{name: _data_url(pictures.get(name)) for name in ("picture", "loss", "convergence")},
         )
     )
 

@@ -10,10 +10,16 @@ import numpy as np
 from mdpkit.display.words import level_text, printable
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Ints
-from mdpkit.model.coordinates import Coordinate, coordinates
+from mdpkit.model.coordinates import Coordinate, coordinates, tuple_coordinates
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import unknown_name
 from mdpkit.model.variables import Combinations, positions
+
+_PLANES = [("col", "row"), ("column", "row"), ("c", "r"), ("x", "y"), ("state[1]", "state[0]")]
+_KNOWN_TUPLES = {
+    "Blackjack": ("player's sum", "dealer's card", "usable ace"),
+    "car_rental": ("first lot", "second lot"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,26 @@ class Slice:
 
     @classmethod
     def whole(cls, mdp: MDP) -> "Slice":
-        """The axes of a grid over continuous states count as variables."""
+        """The axes of a grid over continuous states count as variables, as do a tuple's places."""
         axes = {axis.name: np.array(axis.points) for axis in mdp.about.axes}
         free = coordinates(Combinations(axes) if axes else mdp.states)
-        return cls(mdp, free, np.ones(len(free[0].codes) if free else 0, bool), {})
+        if free:
+            return cls(mdp, free, np.ones(len(free[0].codes), bool), {})
+        free, inside = tuple_coordinates(mdp.states)
+        if len(known := _KNOWN_TUPLES.get(mdp.about.name.partition("-")[0], ())) == len(free):
+            free = [v._replace(name=name) for v, name in zip(free, known, strict=True)]
+        return cls(mdp, free, inside, {})
+
+    @property
+    def plane(self) -> tuple[Coordinate, Coordinate] | None:
+        """The horizontal and the vertical variable, if two are named like those of a map."""
+        named = {variable.name.lower(): variable for variable in self.free}
+        return next(((named[x], named[y]) for x, y in _PLANES if {x, y} <= named.keys()), None)
+
+    def is_row(self, variable: Coordinate) -> bool:
+        """Whether it counts downwards."""
+        plane = self.plane
+        return plane is not None and variable is plane[1] and variable.name.lower() != "y"
 
     @property
     def caption(self) -> str:

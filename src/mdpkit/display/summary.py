@@ -10,13 +10,12 @@ import numpy as np
 from mdpkit.display.answer import (
     Answer,
     compares_actions,
-    is_mixed,
     runner_ups,
     shortfall,
-    taken_pairs,
 )
 from mdpkit.display.groups import Groups, grouped_policy
 from mdpkit.display.tables import Column, Facts
+from mdpkit.display.view import View, answer_view
 from mdpkit.display.words import (
     Digits,
     action_heading,
@@ -31,11 +30,10 @@ from mdpkit.display.words import (
     question,
     state_in_words,
     state_name,
+    work_done,
 )
-from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.arrays import Floats
 from mdpkit.model.variables import variable_names
-
-_MOST_MIXED = 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,10 @@ class Summary:
         return f"{printable(mdp.about.name or 'Model')}: {size}"
 
     @cached_property
+    def view(self) -> View:
+        return answer_view(self.answer)
+
+    @cached_property
     def number(self) -> Digits:
         """Writes the answer's values."""
         return self._digits(self.answer)
@@ -64,7 +66,7 @@ class Summary:
         of_grid = " of the grid model" * answer.mdp.about.approximate
         bound = answer.error_bound
         proof = bound_text(bound) if math.isfinite(bound) else "none: these values are not proved"
-        iterations = f", {counted(answer.iterations, 'iteration')}" * bool(answer.iterations)
+        iterations = f", {work_done(answer.method, answer.iterations)}" * bool(answer.iterations)
         return [
             ("Objective", asked + of_grid),
             *self._start_facts(),
@@ -90,8 +92,7 @@ class Summary:
 
     def groups(self, rows: int, width: int) -> Groups | None:
         """The policy of a model with variables, with the states that act alike together."""
-        heading = action_heading(self.answer.mdp)
-        return grouped_policy(self.answer, heading, self._choice, rows, width)
+        return grouped_policy(self.view, rows, width)
 
     def columns(self, states: Sequence[int | None]) -> list[Column]:
         """The table's rows for `states`, where None stands for rows left out."""
@@ -114,13 +115,13 @@ class Summary:
                 or [column("state", lambda s: state_name(mdp, s))]
             ),
             column("value", lambda s: self.number(values[s]), numeric=True),
-            column(first, self._choice),
+            column(first, self.view.choice),
         ]
         if best is not None:
             digits, policy = self._digits(answer, best), best.policy_at(0)
-            table.append(column("loss", lambda s: digits(self._loss[s], values[s]), numeric=True))
+            table.append(column("loss", lambda s: digits(self.loss[s], values[s]), numeric=True))
             table.append(column(f"best {heading}", lambda s: action_name(mdp, policy[s])))
-        elif compared and not is_mixed(answer) and (seconds := runner_ups(answer)):
+        elif compared and not self.view.mixed and (seconds := runner_ups(answer)):
             others, regrets = seconds
             table.append(column("runner-up", lambda s: action_name(mdp, others[s])))
             table.append(
@@ -155,12 +156,12 @@ class Summary:
         if best is None:
             return []
         # Rounding in one state may be larger than a real loss in another.
-        real = np.where(self._loss > answer.errors + best.errors, self._loss, 0.0)
+        real = np.where(self.loss > answer.errors + best.errors, self.loss, 0.0)
         differs = answer.mdp.rows.states_with(answer.weights_at(0) != best.weights_at(0))
-        if not (real.any() or (differs & (self._loss > 1e-13 * np.abs(answer.values))).any()):
+        if not (real.any() or (differs & (self.loss > 1e-13 * np.abs(answer.values))).any()):
             return [("Loss", "0 in every state: this policy is optimal")]
         if not real.any():
-            most = bound_text(float((self._loss + answer.errors + best.errors).max()))
+            most = bound_text(float((self.loss + answer.errors + best.errors).max()))
             return [("Loss", f"at most {most}: too little to tell from the error in the values")]
         digits, worst = self._digits(answer, best), int(real.argmax())
         most = digits(real[worst], answer.values[worst])
@@ -168,36 +169,22 @@ class Summary:
         loss = f"at most {most}, in state {state_in_words(answer.mdp, worst)}"
         if (start := answer.mdp.start) is None or best.start_value is None:
             return [("Loss", loss)]
-        at_start = digits(float(start[start > 0] @ self._loss[start > 0]), _start_size(answer))
+        at_start = digits(float(start[start > 0] @ self.loss[start > 0]), _start_size(answer))
         return [
             ("Optimum", self._digits(best)(best.start_value)),
             ("Loss", f"{at_start} from the start; {loss}"),
         ]
 
+    @property
+    def loses(self) -> bool:
+        """Whether the policy falls short of the optimum by more than the values' errors."""
+        return self.best is not None and bool(
+            (self.loss > self.answer.errors + self.best.errors).any()
+        )
+
     @cached_property
-    def _loss(self) -> Floats:
+    def loss(self) -> Floats:
         return shortfall(self.answer, self.best or self.answer)
-
-    @cached_property
-    def _taken(self) -> tuple[Bools, Floats]:
-        return taken_pairs(self.answer), self.answer.weights
-
-    @cached_property
-    def _sure_actions(self) -> Ints | None:
-        return None if is_mixed(self.answer) else self.answer.policy_at(0)
-
-    def _choice(self, state: int) -> str:
-        if self._sure_actions is not None:
-            return action_name(self.answer.mdp, self._sure_actions[state])
-        mdp, (taken, weights) = self.answer.mdp, self._taken
-        rows = [row for row in range(*mdp.rows.state_ptr[state : state + 2]) if taken[row]]
-        if len(rows) > _MOST_MIXED:
-            return f"a mix of {len(rows):,}"
-        names = [action_name(mdp, mdp.row_actions[row]) for row in rows]
-        if len(rows) == 1:
-            return names[0]
-        shares = (f"{brief(100 * weights[row], 2)}%" for row in rows)
-        return ", ".join(map(" ".join, zip(names, shares, strict=True)))
 
     def _regret(self, regret: float, value: float) -> str:
         twice = replace(self.number, bound=2 * self.number.bound)

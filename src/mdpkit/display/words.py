@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from mdpkit.objectives.objective import Objective
 
 _ASCII_ARROWS = str.maketrans("↖↑↗←→↙↓↘", "`^/<>,v\\")
+_COUNTED = {
+    "value_iteration": "tuned sweep",
+    "gauss_seidel": "tuned sweep",
+    "policy_iteration": "improvement",
+    "truncated_policy_iteration": "improvement",
+    "backward_induction": "step",
+}
 
 
 def printable(name: Any, longest: int | None = None) -> str:
@@ -101,6 +108,13 @@ def question(objective: "Objective", optimal: bool) -> str:
 def method_name(method: str) -> str:
     """A method's name as people write it."""
     return method.replace("gauss_seidel", "Gauss-Seidel").replace("_", " ")
+
+
+def work_done(method: str, iterations: int) -> str:
+    """The solver's count, in its unit. A tuned sweep is worth many of the book's plain ones."""
+    if method in _COUNTED:
+        return counted(iterations, _COUNTED[method])
+    return counted(iterations, "iteration") + " in all" * (" + " in method)
 
 
 def bound_text(bound: float) -> str:

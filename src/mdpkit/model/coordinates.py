@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Ints
+from mdpkit.model.arrays import Bools, Ints
 from mdpkit.model.variables import Combinations, Values, columns_of, variable_names
 
 _OUR_COLUMNS = (
@@ -44,6 +44,28 @@ def coordinates(names: Sequence[Any]) -> list[Coordinate]:
             codes = places[names.cells // stride % len(values)]
         found.append(Coordinate(name, levels, codes))
     return found
+
+
+def tuple_coordinates(names: Sequence[Any]) -> tuple[list[Coordinate], Bools]:
+    """Of plain tuples of numbers: `state[0]` and so on, and which names are such tuples.
+
+    A few names, such as "end", may be of another kind.
+    """
+    middle = names[len(names) // 2]
+    if not isinstance(middle, tuple) or (size := len(middle)) < 2:
+        return [], np.zeros(0, bool)
+    inside = np.array([_is_point(name, size) for name in names])
+    if inside.mean() < 0.85:
+        return [], np.zeros(0, bool)
+    spare = names[int(inside.argmax())]
+    filled = (name if fits else spare for name, fits in zip(names, inside, strict=True))
+    columns = enumerate(zip(*filled, strict=True))
+    return [Coordinate(f"state[{axis}]", *_coded(column)) for axis, column in columns], inside
+
+
+def _is_point(name: Any, size: int) -> bool:
+    fits = isinstance(name, tuple) and len(name) == size
+    return fits and all(isinstance(part, int | float | np.number | np.bool_) for part in name)
 
 
 def _coded(column: Sequence[Any]) -> tuple[Values, Ints]:

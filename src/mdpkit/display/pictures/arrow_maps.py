@@ -1,115 +1,176 @@
 """A map coloured by value, with an arrow for every optimal action."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 
-from mdpkit.display import grids
-from mdpkit.display.answer import Answer, good_pairs, taken_pairs
+from mdpkit.display.boards import Board, board_of
 from mdpkit.display.pictures import canvas
-from mdpkit.display.words import brief
+from mdpkit.display.pictures.layout import Panel, Picture
+from mdpkit.display.view import View
+from mdpkit.display.words import aligned
 from mdpkit.errors import ModelError
-from mdpkit.sources.maps import cells
+from mdpkit.model.arrays import Floats
 
 _MOST_WITH_ARROWS = 50  # cells along a side
-_MOST_WITH_NUMBERS = 16
+_LEAST_FOR_NUMBERS, _LEAST_FOR_LETTERS = 26, 9  # a cell's side, in points
+_WALL = "#6b7380"
 
 
-def draw_map(figure: Figure, answer: Answer) -> None:
-    mdp = answer.mdp
-    if not grids.has_map(mdp):
-        raise ModelError("This model has no map; leave out kind= for a picture that suits it.")
-    shape = len(mdp.about.grid), len(mdp.about.grid[0])
-    letters = cells(mdp.about.grid)
-    idle = (answer.policy_at(0) < 0) | (letters == "C")  # nobody can stand on a cliff
-    values = np.where(idle, np.nan, answer.values)
-    scale, side = canvas.value_scale(values), max(shape)
-    if side <= _MOST_WITH_ARROWS:
-        cell = min(0.9, 8 / shape[1], 6.4 / shape[0])  # inches
-        figure.set_size_inches(max(cell * shape[1] + 1.2, 5.6), max(cell * shape[0] + 1, 2.4))
-        axes = figure.add_subplot()
-    else:
-        figure.set_size_inches(10, 4.6)
-        axes, beside = figure.subplots(1, 2)
-    rows, columns = (canvas.spaced(length, canvas.MOST_PIXELS) for length in shape)
-    shown = rows[:, None] * shape[1] + columns
-    extent = (-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5)
+def map_picture(view: View, show: str | None) -> Picture:
+    if (board := board_of(view.mdp)) is None:
+        raise ModelError(
+            "A map needs states that are cells, such as (row, column); leave out kind= for a "
+            "picture that suits this model."
+        )
+    height, breadth = board.states.shape
+    if board.moves is None or max(height, breadth) > _MOST_WITH_ARROWS:
+        values = Panel("values", partial(_draw_map, view, board, "values"), view.value_name)
+        policy = Panel("policy", partial(_draw_actions, view, board), view.policy_name)
+        return Picture([[values, policy]], (5, 4))
+    cell = min(0.9, 8 / breadth, 6.4 / height)  # inches
+    margin = 0.4 + 0.4 * bool(board.sides)
+    size = cell * breadth + 0.9 + margin, max(cell * height + margin, 1.8)
+    return Picture([[Panel("both", partial(_draw_map, view, board, show))]], size)
+
+
+def _draw_map(view: View, board: Board, show: str | None, axes: Any) -> None:
+    # Nobody can stand on a cliff.
+    idle = np.append(view.actions < 0, True)[board.states] | (board.letters == "C")
+    values = np.where(idle, np.nan, view.values[board.states])
+    scale, small = canvas.value_scale(values), max(values.shape) <= _MOST_WITH_ARROWS
+    width, height = canvas.inches(axes)
+    points = min(72 * width / values.shape[1], 72 * height / len(values), 65)  # a cell's side
+    numbered = small and show != "policy" and points >= _LEAST_FOR_NUMBERS - 8 * (show == "values")
+    shades = np.full_like(values, np.nan) if show == "policy" else canvas.finite(values)
+    walls = board.letters == "#"
     image = axes.imshow(
-        canvas.finite(values[shown]),
-        cmap=canvas.VALUE_COLOURS,
-        norm=scale,
-        extent=extent,
-        interpolation="nearest",
+        _sampled(shades), cmap=canvas.VALUE_COLOURS, norm=scale, **_placement(board)
     )
-    label = canvas.value_label(answer) + canvas.infinite_note(values)
-    bar = figure.colorbar(image, ax=axes, label=label, shrink=0.85)
-    bar.outline.set_visible(False)
-    if side > _MOST_WITH_ARROWS:
-        canvas.action_image(beside, mdp, answer.policy_at(0)[shown], extent=extent)
+    axes.imshow(_sampled(walls)[..., None] * canvas.rgba(_WALL), **_placement(board))
+    if show != "policy" and not numbered:
+        canvas.colour_bar(axes, image, view.value_name * small + canvas.infinite_note(values))
+    _draw_sides(axes, board, small)
+    if not small:
         return
-    _draw_cells(axes, shape)
-    _draw_arrows(axes, answer, values, scale, numbered=side <= _MOST_WITH_NUMBERS)
-    _write_in_cells(axes, answer, values, scale, points=72 * cell)
+    inks = canvas.inks_on(canvas.VALUE_COLOURS(scale(shades)))
+    if show != "values":
+        _draw_arrows(axes, view, board, idle, inks, numbered)
+    if points >= _LEAST_FOR_LETTERS:
+        _write_letters(axes, board, idle & ~walls, inks, points)
+    if numbered:
+        _write_values(axes, board, values, inks, points, beneath=show != "values")
 
 
-def _draw_cells(axes: Any, shape: tuple[int, int]) -> None:
-    axes.set_xticks(np.arange(shape[1] + 1) - 0.5, [])
-    axes.set_yticks(np.arange(shape[0] + 1) - 0.5, [])
-    axes.grid(color="white", linewidth=min(1.5, 16 / max(shape)))
-    axes.tick_params(length=0)
+def _draw_actions(view: View, board: Board, axes: Any) -> None:
+    actions = np.append(view.actions, -1)[_sampled(board.states)]
+    canvas.action_image(axes, view.mdp, actions, **_placement(board))
+    _draw_sides(axes, board, ruled=False)
+
+
+def _sampled(table: Any) -> Any:
+    return table[np.ix_(*(canvas.spaced(length, canvas.MOST_PIXELS) for length in table.shape))]
+
+
+def _placement(board: Board) -> dict[str, Any]:
+    """The axes count in the states' own numbers, so that users can draw on the map."""
+    rows, columns = _numbers(board)
+    (top, bottom), (left, right) = (
+        line[[0, -1]] + np.array([-0.5, 0.5]) * _way(line) for line in (rows, columns)
+    )
+    return {"extent": (left, right, bottom, top), "interpolation": "nearest", "origin": "upper"}
+
+
+def _numbers(board: Board) -> list[Floats]:
+    """Those of the rows, and of the columns."""
+    if board.sides is None:
+        return [np.arange(length, dtype=float) for length in board.states.shape]
+    return [side.levels.astype(float) for side in board.sides]
+
+
+def _way(line: Floats) -> int:
+    return 1 if line[-1] >= line[0] else -1
+
+
+def _draw_sides(axes: Any, board: Board, ruled: bool) -> None:
+    for number, (axis, line) in enumerate(
+        zip((axes.yaxis, axes.xaxis), _numbers(board), strict=True)
+    ):
+        if ruled:
+            axis.set_ticks(np.append(line - 0.5, line.max() + 0.5), minor=True)
+            axis.set_ticks([])
+        if board.sides:
+            axis.set_ticks(line[canvas.spaced(len(line), 12)])
+            name = board.sides[number].name
+            usual = name == f"state[{number}]"
+            axis.set_label_text(("row", "column")[number] if usual else canvas.literal(name))
+    axes.grid(False)
+    if ruled:
+        axes.grid(which="minor", color="white", linewidth=min(1.5, 16 / max(board.states.shape)))
+    axes.tick_params(which="both", length=0, labelsize=9)
     axes.spines[:].set_visible(False)
 
 
-def _inks(values: Any, scale: Normalize) -> list[str]:
-    return [canvas.ink_on(colour) for colour in canvas.VALUE_COLOURS(scale(canvas.finite(values)))]
-
-
-def _draw_arrows(axes: Any, answer: Answer, values: Any, scale: Normalize, numbered: bool) -> None:
-    """The policy's own arrows are solid, and those that tie with them are faint."""
-    mdp = answer.mdp
-    rows = np.flatnonzero(good_pairs(answer) & ~np.isnan(values)[mdp.rows.row_states])
-    if not len(rows):
+def _draw_arrows(axes: Any, view: View, board: Board, idle: Any, inks: Any, lifted: bool) -> None:
+    """The policy's own arrows are solid, and those that tie with them are faint. A dot stays."""
+    assert board.moves is not None
+    mdp, (rows, columns) = view.mdp, _numbers(board)
+    cells = np.full(mdp.n_states, -1)
+    cells[board.states[~idle]] = np.flatnonzero(~idle)
+    pairs = np.flatnonzero((view.taken | view.ties) & (cells[mdp.rows.row_states] >= 0))
+    if not len(pairs):
         return
-    states, taken = mdp.rows.row_states[rows], taken_pairs(answer)[rows]
-    y, x = np.divmod(states, len(mdp.about.grid[0]))
-    down, right = np.sign(mdp.about.moves)[mdp.row_actions[rows]].T
-    length, lift = (0.3, 0.11) if numbered else (0.44, 0.0)
+    row, column = np.divmod(cells[mdp.rows.row_states[pairs]], len(columns))
+    moves, taken = board.moves[mdp.row_actions[pairs]], view.taken[pairs]
+    length, lift = (0.3, 0.12) if lifted else (0.44, 0.0)
+    down, right = length * moves.T / np.hypot(*moves.T).clip(1)
+    # Several arrows start from the middle of their cell; one alone is longer, and lies across it.
+    states = mdp.rows.row_states[pairs]
+    alone = np.bincount(states)[states] == 1
     axes.quiver(
-        x,
-        y - lift,
-        right * length,
-        down * length,
-        color=_inks(values[states], scale),
+        columns[column] - 0.7 * alone * right * _way(columns),
+        rows[row] - (lift + 0.7 * alone * down) * _way(rows),
+        (1 + 0.4 * alone) * right * _way(columns),
+        (1 + 0.4 * alone) * down * _way(rows),
+        color=inks[row, column].tolist(),
         alpha=np.where(taken, 1.0, 0.4),
         angles="xy",
         scale_units="xy",
         scale=1,
         units="xy",
-        width=0.04 if numbered else 0.07,
+        width=0.04 if lifted else 0.055,
         headwidth=4,
         headlength=3.6,
         headaxislength=3.3,
-        rasterized=not numbered,
+        minlength=2.5,
+        zorder=2,
+        rasterized=len(pairs) > 1000,
     )
     if not taken.all():
-        axes.set_xlabel("Solid arrows are the policy; faint ones tie with it.", size=9)
+        note = "Faint arrows tie with the policy."
+        below = {"xycoords": axes.xaxis.label, "textcoords": "offset points", "va": "top"}
+        axes.annotate(note, (0.5, 0), (0, -3), ha="center", size=9, **below)
 
 
-def _write_in_cells(
-    axes: Any, answer: Answer, values: Any, scale: Normalize, points: float
+def _write_letters(axes: Any, board: Board, idle: Any, inks: Any, points: float) -> None:
+    rows, columns = _numbers(board)
+    for row, column in np.argwhere(idle | (board.letters == "S")):
+        shift, size = (0.0, 0.4) if idle[row, column] else (0.34, 0.22)
+        x, y = columns[column] - shift * _way(columns), rows[row] - shift * _way(rows)
+        style = {"ha": "center", "va": "center_baseline", "color": inks[row, column]}
+        letter = canvas.literal(board.letters[row, column])
+        axes.text(x, y, letter, size=max(size * points, 5), weight="bold", **style)
+
+
+def _write_values(
+    axes: Any, board: Board, values: Floats, inks: Any, points: float, beneath: bool
 ) -> None:
-    grid = answer.mdp.about.grid
-    if max(len(grid), len(grid[0])) > 2 * _MOST_WITH_NUMBERS:
-        return
-    numbered = max(len(grid), len(grid[0])) <= _MOST_WITH_NUMBERS
-    for state, (value, ink) in enumerate(zip(values, _inks(values, scale), strict=True)):
-        y, x = divmod(state, len(grid[0]))
-        letter, style = canvas.literal(grid[y][x]), {"ha": "center", "va": "center", "color": ink}
-        if np.isnan(value):
-            axes.text(x, y, letter, size=0.36 * points, weight="bold", **style)
-        elif numbered:
-            axes.text(x, y + 0.34, brief(value), size=0.17 * points, **style)
-        if letter == "S":
-            axes.text(x - 0.35, y - 0.33, letter, size=0.2 * points, weight="bold", **style)
+    (rows, columns), shown = _numbers(board), ~np.isnan(values)
+    words = aligned(values[shown])
+    widest = max(map(len, words), default=1)
+    size = min(points * min(0.22 if beneath else 0.34, 1.35 / widest), 11)
+    for (row, column), word in zip(np.argwhere(shown), words, strict=True):
+        y = rows[row] + 0.34 * beneath * _way(rows)
+        style = {"ha": "center", "va": "center_baseline", "color": inks[row, column]}
+        axes.text(columns[column], y, word, size=size, **style)

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from mdpkit.display.answer import Answer
 from mdpkit.display.words import action_heading, action_name, printable
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
@@ -25,16 +26,27 @@ from mdpkit.sources.atomic import atomic_path
 INK, FAINT, BLANK = "#1c2430", "#b4bcc8", "#e4e7ec"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"
+_MORE_COLOURS = *COLOURS, "#882255", "#332288"
+_MOST_STEADY = 12  # actions
 VALUE_COLOURS = mpl.colormaps["viridis"].with_extremes(bad=BLANK)
 MOST_PIXELS = 400  # along one side of a heat map; a larger one is sampled
 
 
+class _ShownOnce(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        """A notebook shows a cell's result, and then again every figure that pyplot holds."""
+        from matplotlib import pyplot
+
+        if "inline" in pyplot.get_backend():
+            pyplot.close(self)
+
+
 def new_figure() -> Figure:
     """A figure that pyplot knows nothing of, so that it needs no screen and no closing."""
-    return Figure(layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08))
+    return _ShownOnce(layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.08))
 
 
-def painted(paint: Callable[[Figure], None], path: str | PathLike[str] | None) -> Figure:
+def painted(paint: Callable[[Figure], object], path: str | PathLike[str] | None) -> Figure:
     """A figure filled by `paint`: saved if there is a `path`, and else ready to show."""
     if path is not None:
         check_picture_path(Path(path))
@@ -44,9 +56,28 @@ def painted(paint: Callable[[Figure], None], path: str | PathLike[str] | None) -
         from matplotlib import pyplot
 
         return pyplot.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
+    _save(figure, path)
+    return figure
+
+
+def saved_with(axes: Any, path: str | PathLike[str] | None) -> Any:
+    """The user's own axes, whose whole figure is saved if there is a `path`."""
+    if path is not None:
+        check_picture_path(Path(path))
+        _save(np.ravel(np.array(axes, object))[0].get_figure(root=True), path)
+    return axes
+
+
+def _save(figure: Figure, path: str | PathLike[str]) -> None:
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=150, format=Path(path).suffix[1:].lower())
-    return figure
+
+
+def inches(axes: Any) -> Floats:
+    """The width and height of the axes, before any layout has moved them."""
+    return np.asarray(
+        axes.get_position(original=True).size * axes.figure.bbox.size / axes.figure.dpi
+    )
 
 
 def check_picture_path(path: Path) -> None:
@@ -73,10 +104,6 @@ def action_label(mdp: MDP, action: int) -> str:
     return literal(action_name(mdp, action))
 
 
-def value_label(answer: Answer) -> str:
-    return answer.objective.value_name
-
-
 def finite(values: Floats) -> Floats:
     """With gaps, which Matplotlib leaves blank, in place of infinities."""
     return np.where(np.isfinite(values), values, np.nan)
@@ -97,9 +124,32 @@ def infinite_note(values: Floats) -> str:
     return f" ({count:,} infinite, not drawn)" if count else ""
 
 
-def ink_on(colour: Any) -> str:
-    """Dark or white, whichever reads better on `colour`."""
-    return INK if np.dot(mpl.colors.to_rgb(colour), [0.3, 0.59, 0.11]) > 0.5 else "white"
+def rgba(colour: str) -> Floats:
+    return np.array(mpl.colors.to_rgba(colour))
+
+
+def inks_on(colours: Any) -> Any:
+    """Dark or white, whichever reads better on each RGBA colour."""
+    return np.where(np.dot(colours, [0.3, 0.59, 0.11, 0]) > 0.5, INK, "white")
+
+
+def say(axes: Any, text: str) -> None:
+    """Why a panel is empty."""
+    axes.text(0.5, 0.5, text, ha="center", color=INK, transform=axes.transAxes)
+
+
+def round_ticks(places: Floats, most: Any) -> MaxNLocator:
+    whole = bool((places % 1 == 0).all())
+    return MaxNLocator(most, integer=whole, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def colour_bar(axes: Any, image: Any, label: str = "") -> Any:
+    """As tall as the axes, whatever their aspect."""
+    beside = axes.inset_axes([1.03, 0, 0.04, 1])
+    bar = axes.figure.colorbar(image, cax=beside, label=label)
+    bar.outline.set_visible(False)
+    beside.tick_params(labelsize=9)
+    return bar
 
 
 def plain_axes(axes: Any) -> None:
@@ -114,30 +164,37 @@ def action_image(
 ) -> None:
     """A grid of actions in colour, with a legend for a few of them and a scale for many.
 
-    Colours go to the `used` actions, in rising order; by default, to all.
+    Few actions keep their colours from one picture to the next. Of many, only the `used` have one.
     """
     used = np.arange(mdp.n_actions) if used is None else used
-    n, few, heading = len(used), len(used) <= len(COLOURS), literal(action_heading(mdp), 40)
+    coloured = np.arange(mdp.n_actions) if mdp.n_actions <= _MOST_STEADY else used
+    n, heading = len(coloured), literal(action_heading(mdp), 40)
+    ordered = isinstance(mdp.actions[0], Real) if mdp.n_actions else False
+    few = n <= (len(COLOURS) if ordered else len(_MORE_COLOURS))
     colours: Colormap = (
-        ListedColormap(COLOURS[: max(n, 1)]) if few else mpl.colormaps["Spectral_r"].resampled(n)
+        ListedColormap(_MORE_COLOURS[: max(n, 1)])
+        if few
+        else mpl.colormaps["Spectral_r"].resampled(n)
     )
     image = axes.imshow(
-        np.ma.masked_where(actions < 0, np.searchsorted(used, actions)),
+        np.ma.masked_where(actions < 0, np.searchsorted(coloured, actions)),
         cmap=colours.with_extremes(bad=BLANK),
         norm=Normalize(-0.5, max(n, 1) - 0.5),
-        interpolation="nearest",
         **placement,
     )
     if few:
-        key = [Patch(color=COLOURS[i], label=action_label(mdp, int(a))) for i, a in enumerate(used)]
-        title = None if heading == "action" else heading
+        key = [
+            Patch(color=_MORE_COLOURS[i], label=action_label(mdp, int(action)))
+            for i, action in enumerate(coloured)
+            if action in used
+        ]
         axes.legend(
-            handles=key, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+            handles=key, title=heading, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
         )
     else:
         ticks = spaced(n, 12)
-        scale = axes.figure.colorbar(image, ax=axes, shrink=0.85, label=heading)
-        scale.set_ticks(ticks, labels=[action_label(mdp, action) for action in used[ticks]])
+        labels = [action_label(mdp, action) for action in coloured[ticks]]
+        colour_bar(axes, image, heading).set_ticks(ticks, labels=labels)
 
 
 def spaced(count: int, most: int) -> Ints:

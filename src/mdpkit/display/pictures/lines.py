@@ -1,81 +1,104 @@
 """Values and actions as curves over a line of numbered states."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from mdpkit.display.answer import Answer, compares_actions, good_pairs, taken_pairs
 from mdpkit.display.pictures import canvas
+from mdpkit.display.pictures.layout import Panel, Picture
+from mdpkit.display.view import View
 from mdpkit.display.words import action_heading
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import Combinations, variable_names
 
+SIZE = 4.5, 2.5  # of a panel, in inches
 _MOST_POINTS = 2000
 _MOST_SWINGS = 8  # values that cross their whole range more often are not a curve
 
 
-def is_curve(answer: Answer) -> bool:
+def is_curve(view: View) -> bool:
     """Whether states are numbers, and neighbours have similar values."""
-    places = _places(answer.mdp)
+    places = _places(view.mdp)
     if places is None:
         return False
-    values = answer.values[np.argsort(places, kind="stable")]
+    values = view.values[np.argsort(places, kind="stable")]
     values = values[np.isfinite(values)]
     return len(values) < 2 or np.abs(np.diff(values)).sum() <= _MOST_SWINGS * np.ptp(values)
 
 
-def draw_line(figure: Figure, answer: Answer) -> None:
-    mdp, places = answer.mdp, _places(answer.mdp)
+def line_picture(view: View, _show: str | None) -> Picture:
+    mdp, places = view.mdp, _places(view.mdp)
     if places is None:
         raise ModelError("Curves need states that are numbers; leave out kind=.")
-    figure.set_size_inches(8, 5.6)
-    top, bottom = figure.subplots(2, sharex=True)
-    draw_curves(top, bottom, answer, places, np.arange(len(places)))
     names = [axis.name for axis in mdp.about.axes] or variable_names(mdp.states) or ["state"]
-    bottom.set_xlabel(canvas.literal(names[0]))
-    bottom.xaxis.set_major_locator(MaxNLocator(10, integer=bool((places % 1 == 0).all())))
+
+    def name_axis(axis: Any) -> None:
+        axis.set_label_text(canvas.literal(names[0]))
+        axis.set_major_locator(canvas.round_ticks(places, "auto"))
+
+    panels = curve_panels(view, places, np.arange(len(places)), name_axis)
+    return Picture([panels], SIZE, stacked=True)
 
 
-def draw_curves(top: Any, bottom: Any, answer: Answer, places: Floats, states: Ints) -> None:
+def curve_panels(
+    view: View, places: Floats, states: Ints, name_axis: Callable[[Any], None], where: str = ""
+) -> list[Panel]:
     """The values and the actions of `states`, given the place of every state along the axis."""
-    note = canvas.infinite_note(answer.values[states])
+    label = view.value_name + canvas.infinite_note(view.values[states])
     states = states[np.argsort(places[states], kind="stable")]
     states = states[canvas.spaced(len(states), _MOST_POINTS)]
-    values, ended = canvas.finite(answer.values[states]), answer.mdp.rows.terminal[states]
-    if np.isfinite(values[~ended]).any():
-        values[ended] = np.nan  # a terminal state's 0 is no part of the curve
-    joined = np.isfinite(values[1:] - values[:-1]).any()
-    marker = "o" if len(states) <= 60 or not joined else None
-    top.plot(places[states], values, color=canvas.COLOURS[0], marker=marker, markersize=4)
-    top.set_ylabel(canvas.value_label(answer) + note)
-    _draw_actions(bottom, answer, places, states)
-    for axes in top, bottom:
+
+    def draw_values(axes: Any) -> None:
+        values, ended = canvas.finite(view.values[states]), view.mdp.rows.terminal[states]
+        if np.isfinite(values[~ended]).any():
+            values[ended] = np.nan  # a terminal state's 0 is no part of the curve
+        joined = np.isfinite(values[1:] - values[:-1]).any()
+        marker = "o" if len(states) <= 60 or not joined else None
+        axes.plot(places[states], values, color=_next_colour(axes), marker=marker, markersize=4)
+        finish(axes, label, np.isnan(values).all() and "every value here is infinite")
+
+    def draw_policy(axes: Any) -> None:
+        _draw_actions(axes, view, places, states)
+        idle = (view.actions[states] < 0).all() and "no action is taken here"
+        finish(axes, canvas.literal(action_heading(view.mdp), 40), idle)
+
+    def finish(axes: Any, label: str, excuse: Any) -> None:
+        axes.set_ylabel(label)
+        name_axis(axes.xaxis)
         canvas.plain_axes(axes)
+        if excuse:
+            canvas.say(axes, excuse)
+
+    return [Panel("values", draw_values, where=where), Panel("policy", draw_policy, where=where)]
 
 
-def _draw_actions(axes: Any, answer: Answer, places: Floats, states: Ints) -> None:
-    mdp, heights = answer.mdp, _numbers(answer.mdp.actions)
+def _next_colour(axes: Any) -> str:
+    curves = sum(line.get_color() != canvas.FAINT for line in axes.lines)
+    return canvas.COLOURS[curves % len(canvas.COLOURS)]
+
+
+def _draw_actions(axes: Any, view: View, places: Floats, states: Ints) -> None:
+    mdp, heights = view.mdp, _numbers(view.mdp.actions)
     if heights is None or mdp.about.action_words or mdp.n_actions < 4:
         heights, ticks = np.arange(mdp.n_actions, dtype=float), canvas.spaced(mdp.n_actions, 12)
         axes.set_yticks(ticks, [canvas.action_label(mdp, action) for action in ticks])
         axes.set_ylim(-0.5, max(mdp.n_actions, 1) - 0.5)
-    elif (heights % 1 == 0).all():
-        axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    shown, taken = np.isin(mdp.rows.row_states, states), taken_pairs(answer)
-    ties = (good_pairs(answer) if compares_actions(answer) else taken) & ~taken & shown
-    for rows, label, colour in (ties, "ties", canvas.FAINT), (taken & shown, "policy", "#d55e00"):
+    else:
+        axes.yaxis.set_major_locator(canvas.round_ticks(heights, "auto"))
+    shown, size = np.isin(mdp.rows.row_states, states), 5 if len(states) <= 60 else 3
+
+    def dots(rows: Any, **style: Any) -> None:
         x, y = places[mdp.rows.row_states[rows]], heights[mdp.row_actions[rows]]
-        size = 5 if len(states) <= 60 else 3
-        axes.plot(x, y, "o", markersize=size, color=colour, label=label, rasterized=len(x) > 500)
-    axes.set_ylabel(canvas.literal(action_heading(mdp), 40))
-    if ties.any():
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.96), ncols=2, frameon=False)
+        axes.plot(x, y, "o", markersize=size, rasterized=len(x) > 500, **style)
+
+    dots(view.taken & shown, color=_next_colour(axes), label=view.policy_name)
+    if (ties := view.ties & shown).any():
+        dots(ties, color=canvas.FAINT, label="as good", zorder=1.5)
+        axes.legend(frameon=False, fontsize=9, handletextpad=0)
 
 
 def _places(mdp: MDP) -> Floats | None:

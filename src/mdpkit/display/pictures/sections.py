@@ -1,18 +1,16 @@
 """Values and the policy along one or two named variables, with the others held fixed."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from mdpkit.display.answer import Answer
-from mdpkit.display.pictures import canvas
-from mdpkit.display.pictures.lines import draw_curves
-from mdpkit.display.pictures.surfaces import pixels
+from mdpkit.display.pictures import canvas, lines, surfaces
+from mdpkit.display.pictures.layout import Panel, Picture
 from mdpkit.display.slices import Slice
+from mdpkit.display.view import View
 from mdpkit.display.words import level_text
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
@@ -21,11 +19,11 @@ from mdpkit.model.coordinates import Coordinate
 _MOST_SLICES = 6
 
 
-def draw_sections(
-    figure: Figure, answer: Answer, x: str | None = None, y: str | None = None, at: Any = None
-) -> None:
+def section_picture(
+    view: View, _show: str | None, x: str | None = None, y: str | None = None, at: Any = None
+) -> Picture:
     """Curves along one variable, or maps over two; a pair of panels for each slice."""
-    whole = Slice.whole(answer.mdp)
+    whole = Slice.whole(view.mdp)
     if not whole.free:
         raise ModelError("x=, y= and at= name variables, but this model's states have none.")
     at = {} if at is None else at
@@ -33,37 +31,60 @@ def draw_sections(
         raise ModelError(f"at is {at!r}; give a dict, such as {{{whole.free[-1].name!r}: ...}}.")
     axes = _axes(whole, x, y, at)
     parts = [_section(whole, axes, fixed) for fixed in _settings(at)]
-    if len(axes) == 1:
-        figure.set_size_inches(4 + 4 * len(parts), 5.8)
-        panels = figure.subplots(2, len(parts), sharex=True, sharey="row", squeeze=False).T
-    else:
-        figure.set_size_inches(10, 0.6 + 3.6 * len(parts))
-        panels = figure.subplots(len(parts), 2, squeeze=False)
-    shown = np.flatnonzero(np.any([part.inside for part in parts], axis=0))
-    for part, (values, policy) in zip(parts, panels, strict=True):
-        where, states = canvas.literal(part.caption, 200), np.flatnonzero(part.inside)
-        if len(axes) == 1:
-            draw_curves(values, policy, answer, _places(axes[0])[axes[0].codes], states)
-            values.set_title(where, size=10, wrap=True)
-            _name_axis(policy.xaxis, axes[0])
-        else:
-            _draw_maps(values, policy, answer, axes, states, shown)
-            quantity = canvas.value_label(answer) + canvas.infinite_note(answer.values[states])
-            for panel, title in (values, quantity), (policy, "policy"):
-                panel.set_title("\n".join([title, *_folded(where)]), size=10)
-        if not np.isfinite(answer.values[states]).any():
-            _say(values, "every value here is infinite")
-        if (answer.policy_at(0)[states] < 0).all():
-            _say(policy, "no action is taken here")
+    if len(axes) == 2:
+        return _planes(view, whole, axes, parts, solid=False)
+    places, name_axis = _places(axes[0])[axes[0].codes], partial(_name_axis, variable=axes[0])
+    slices = [
+        lines.curve_panels(view, places, np.flatnonzero(part.inside), name_axis, part.caption)
+        for part in parts
+    ]
+    return Picture(slices, lines.SIZE, stacked=True)
+
+
+def surface_picture(view: View, _show: str | None) -> Picture:
+    """Over the first two variables. Any others are fixed, unless one is left, with two values."""
+    whole = Slice.whole(view.mdp)
+    if not fills_plane(whole):
+        raise ModelError("A surface needs states that are tuples of numbers, and fill a grid.")
+    return _planes(view, whole, whole.free[:2], _surface_slices(whole), solid=True)
+
+
+def fills_plane(whole: Slice) -> bool:
+    """Whether the first two variables are numbers that span a grid."""
+    sides = [len(variable.levels) if variable.numeric else 0 for variable in whole.free[:2]]
+    return len(sides) == 2 and min(sides) >= 3 and sides[0] * sides[1] <= 10 * len(whole.inside)
+
+
+def is_smooth(view: View) -> bool:
+    """Whether a surface would have no large holes."""
+    whole = Slice.whole(view.mdp)
+    return all(_has_surface(view, part) for part in _surface_slices(whole))
+
+
+def _surface_slices(whole: Slice) -> list[Slice]:
+    axes, rest = whole.free[:2], whole.free[2:]
+    both = len(rest) == 1 and len(rest[0].levels) == 2
+    settings = [{rest[0].name: level} for level in rest[0].levels] if both else [{}]
+    return [_section(whole, axes, fixed) for fixed in settings]
+
+
+def _heights(view: View, part: Slice) -> Floats:
+    return np.asarray(np.append(canvas.finite(view.values), np.nan)[part.states()])
+
+
+def _has_surface(view: View, part: Slice) -> bool:
+    return surfaces.covers(~np.isnan(_heights(view, part)))
 
 
 def _axes(whole: Slice, x: str | None, y: str | None, at: Mapping[str, Any]) -> list[Coordinate]:
-    """By default, the variables with the most values. `x` alone asks for curves."""
+    """By default those of a map, or else with the most values. `x` alone asks for curves."""
     named = [whole.variable(name).name for name in (x, y) if name is not None]
     named += [whole.variable(name).name for name in at]
     if len({*named}) < len(named):
         twice = max(named, key=named.count)
         raise ModelError(f"{twice} is given twice; a variable is x, or y, or fixed by at.")
+    if x is None and y is None and (plane := whole.plane) and not {v.name for v in plane} & {*at}:
+        return [*plane]
     spare = sorted((v for v in whole.free if v.name not in named), key=lambda v: -len(v.levels))
     if x is None and not spare:
         raise ModelError("No variable is left for the x axis; give x=, or fix fewer with at=.")
@@ -84,7 +105,7 @@ def _settings(at: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(at, values, strict=True)) for values in chosen]
 
 
-def _section(part: Slice, axes: list[Coordinate], fixed: Mapping[str, Any]) -> Slice:
+def _section(part: Slice, axes: Sequence[Coordinate], fixed: Mapping[str, Any]) -> Slice:
     for name, value in fixed.items():
         part = part.at(name, value)
     for variable in part.free:
@@ -93,38 +114,72 @@ def _section(part: Slice, axes: list[Coordinate], fixed: Mapping[str, Any]) -> S
     return part
 
 
-def _draw_maps(
-    values: Any, policy: Any, answer: Answer, axes: list[Coordinate], states: Ints, shown: Ints
-) -> None:
-    """Colours are scaled to all the `shown` states, so that slices can be compared."""
+def _planes(
+    view: View, whole: Slice, plane: Sequence[Coordinate], parts: list[Slice], solid: bool
+) -> Picture:
+    """Colours are scaled to the states of all the slices, so that those can be compared."""
+    shown = np.flatnonzero(np.any([part.inside for part in parts], axis=0))
+    used = np.unique(view.actions[shown])
+    is_map = not solid and all(any(v is side for side in whole.plane or ()) for v in plane)
+    is_map = is_map and all(v.levels.dtype.kind == "i" for v in plane)
+
+    def draw(part: Slice, shows: str, axes: Any) -> None:
+        if shows == "values" and axes.name == "3d" and solid:
+            return surfaces.draw_surface(axes, plane, _heights(view, part))
+        table, extent = _table(plane, np.flatnonzero(part.inside))
+        placement = {"extent": extent, "origin": "lower", "interpolation": "nearest"}
+        placement["aspect"] = "equal" if is_map else "auto"
+        if shows == "values":
+            values = np.where(table < 0, np.nan, canvas.finite(view.values[table]))
+            scale = canvas.value_scale(view.values[shown])
+            image = axes.imshow(values, cmap=canvas.VALUE_COLOURS, norm=scale, **placement)
+            canvas.colour_bar(axes, image)
+            if np.isnan(values).all():
+                canvas.say(axes, "every value here is infinite")
+        else:
+            actions = np.where(table < 0, -1, view.actions[table])
+            canvas.action_image(axes, view.mdp, actions, used[used >= 0], **placement)
+            if (actions < 0).all():
+                canvas.say(axes, "no action is taken here")
+        _name_axis(axes.xaxis, plane[0])
+        _name_axis(axes.yaxis, plane[1])
+        axes.yaxis.set_inverted(is_map and whole.is_row(plane[1]))
+        return None
+
+    def panels(part: Slice) -> list[Panel]:
+        quantity = view.value_name + canvas.infinite_note(view.values[np.flatnonzero(part.inside)])
+        raised = solid and _has_surface(view, part)
+        return [
+            Panel("values", partial(draw, part, "values"), quantity, part.caption, raised),
+            Panel("policy", partial(draw, part, "policy"), view.policy_name, part.caption),
+        ]
+
+    tall = is_map and len(plane[1].levels) > 1.3 * len(plane[0].levels)
+    return Picture([*map(panels, parts)], (4, 5) if tall else (5, 3.8))
+
+
+def _table(plane: Sequence[Coordinate], states: Ints) -> tuple[Ints, list[float]]:
+    """The state in each pixel, or -1, with the first variable across; and the edges."""
     # Levels too close to tell apart share a cell, so that no state falls between the pixels.
     cells, picks, spans = [], [], []
-    for variable in axes:
+    for variable in plane:
         places = _places(variable)
-        nearest, span = pixels(places) if len(places) > 1 else ([0], places[0] + [-0.5, 0.5])
+        nearest, span = _pixels(places) if len(places) > 1 else ([0], places[0] + [-0.5, 0.5])
         seen, pick = np.unique(nearest, return_inverse=True)
         cells.append(np.searchsorted(seen, variable.codes[states]).clip(max=len(seen) - 1))
         picks.append(pick)
         spans += [*span]
     table = np.full([pick.max() + 1 for pick in picks], -1)
     table[tuple(cells)] = states
-    table = table[np.ix_(*picks)].T
-    placement = {"extent": spans, "origin": "lower", "aspect": "auto"}
-    image = values.imshow(
-        np.where(table < 0, np.nan, canvas.finite(answer.values[table])),
-        cmap=canvas.VALUE_COLOURS,
-        norm=canvas.value_scale(answer.values[shown]),
-        interpolation="nearest",
-        **placement,
-    )
-    values.figure.colorbar(image, ax=values, shrink=0.85)
-    actions = answer.policy_at(0)
-    used = np.unique(actions[shown])
-    chosen = np.where(table < 0, -1, actions[table])
-    canvas.action_image(policy, answer.mdp, chosen, used[used >= 0], **placement)
-    for panel in values, policy:
-        _name_axis(panel.xaxis, axes[0])
-        _name_axis(panel.yaxis, axes[1])
+    return table[np.ix_(*picks)].T, spans
+
+
+def _pixels(points: Floats) -> tuple[Ints, tuple[float, float]]:
+    """The nearest point to each of a row of even pixels, and the span that they cover."""
+    edges = np.interp(np.arange(len(points) - 1) + 0.5, np.arange(len(points)), points)
+    span = 2 * points[0] - edges[0], 2 * points[-1] - edges[-1]
+    centres = np.linspace(*span, 2 * canvas.MOST_PIXELS + 1)[1::2]
+    return np.searchsorted(edges, centres), span
 
 
 def _places(variable: Coordinate) -> Floats:
@@ -135,19 +190,10 @@ def _name_axis(axis: Any, variable: Coordinate) -> None:
     axis.set_label_text(canvas.literal(variable.name))
     places = _places(variable)
     if variable.numeric and len(places) > 7:
-        axis.set_major_locator(MaxNLocator(7, integer=bool((places % 1 == 0).all())))
+        axis.set_major_locator(canvas.round_ticks(places, 7))
         return
     ticks = canvas.spaced(len(places), 12)
     levels = variable.levels[ticks]
     words = [canvas.literal(f"{v:.4g}" if isinstance(v, float) else level_text(v)) for v in levels]
     slanted = axis.axis_name == "x" and sum(map(len, words)) > 36
     axis.set_ticks(places[ticks], words, **({"rotation": 30, "ha": "right"} if slanted else {}))
-
-
-def _folded(caption: str) -> list[str]:
-    parts = caption.split(", ") if caption else []
-    return [", ".join(parts[first : first + 3]) for first in range(0, len(parts), 3)]
-
-
-def _say(panel: Any, text: str) -> None:
-    panel.text(0.5, 0.5, text, ha="center", color=canvas.INK, transform=panel.transAxes)

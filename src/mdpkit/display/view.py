@@ -1,0 +1,165 @@
+"""One set of values and the policy beside it, whether of a solution at some step or of a sweep."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mdpkit.display.answer import Answer, compares_actions, runner_ups
+from mdpkit.display.words import action_name, brief, method_name, printable, question
+from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.mdp import MDP
+
+Traits = Mapping[str, str]  # what may tell one run from another, such as its method, in words
+_MOST_MIXED = 4
+
+
+class Swept(Protocol):
+    """See `Sweep` for the meaning of each part."""
+
+    @property
+    def mdp(self) -> MDP: ...
+    @property
+    def values(self) -> Floats: ...
+    @property
+    def method(self) -> str: ...
+    @property
+    def in_place(self) -> bool: ...
+    @property
+    def number(self) -> int: ...
+    @property
+    def change(self) -> float: ...
+    @property
+    def improves(self) -> bool: ...
+    @property
+    def cut_short(self) -> bool: ...
+    @property
+    def settled(self) -> bool: ...
+    @property
+    def pair_q(self) -> Floats: ...
+    @property
+    def weights(self) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What a map, a table of groups or a picture shows."""
+
+    mdp: MDP
+    values: Floats
+    actions: Ints  # each state's likeliest action, or -1
+    find_weights: Callable[[], Floats]  # these two have a number for each pair, so they wait
+    find_ties: Callable[[], Bools] | None
+    mixed: bool  # whether some state may draw its action at random
+    minimize: bool
+    traits: Traits
+    value_name: str = "value"
+    policy_name: str = "policy"
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The probability of each pair. Nothing is chosen at a target, or when no step is left."""
+        return np.where(self._acting, self.find_weights(), 0.0)
+
+    @cached_property
+    def taken(self) -> Bools:
+        return self.weights > 0
+
+    @cached_property
+    def ties(self) -> Bools:
+        """The other pairs that are as good as the optimal policy's."""
+        return self._acting & ~self.taken & (self.find_ties() if self.find_ties else False)
+
+    def choice(self, state: int) -> str:
+        """What a state does, in words."""
+        mdp = self.mdp
+        if not self.mixed:
+            return action_name(mdp, self.actions[state])
+        rows = [row for row in range(*mdp.rows.state_ptr[state : state + 2]) if self.taken[row]]
+        if len(rows) > _MOST_MIXED:
+            return f"a mix of {len(rows):,}"
+        names = [action_name(mdp, mdp.row_actions[row]) for row in rows]
+        if len(rows) == 1:
+            return names[0]
+        shares = (f"{brief(100 * self.weights[row], 2)}%" for row in rows)
+        return ", ".join(map(" ".join, zip(names, shares, strict=True)))
+
+    @property
+    def _acting(self) -> Bools:
+        return (self.actions >= 0)[self.mdp.rows.row_states]
+
+
+def answer_view(answer: Answer, step: int = 0) -> View:
+    """Ties are known only for the first step."""
+    actions, timed = answer.policy_at(step), answer.objective.horizon is not None
+    when = f"from step {step:,}" if step else "first step"
+
+    def ties() -> Bools:
+        return answer.optimal_pairs if runner_ups(answer) else np.zeros(answer.mdp.n_pairs, bool)
+
+    return View(
+        answer.mdp.period(step),
+        answer.values_at(step),
+        actions,
+        lambda: answer.weights_at(step),
+        ties if answer.optimal and not (timed and step) and compares_actions(answer) else None,
+        not answer.optimal and not np.isin(answer.weights_at(step), (0, 1)).all(),
+        answer.objective.minimize,
+        {
+            "model": model_name(answer.mdp),
+            "question": question(answer.objective, answer.optimal),
+            "when": when if timed and (step or not answer.stationary) else "",
+        },
+        answer.objective.value_name,
+    )
+
+
+def sweep_view(sweep: Swept) -> View:
+    mdp, rows = sweep.mdp, sweep.mdp.rows.best_rows(sweep.weights)
+    return View(
+        mdp,
+        sweep.values,
+        np.append(mdp.row_actions, -1)[rows],
+        lambda: sweep.weights,
+        None,
+        not np.isin(sweep.weights, (0, 1)).all(),
+        mdp.minimize,
+        {**sweep_traits(sweep), "when": f"sweep {sweep.number:,}"},
+        policy_name="greedy policy",
+    )
+
+
+def sweep_traits(sweep: Swept) -> Traits:
+    method, discount = method_name(sweep.method), sweep.mdp.discount
+    return {
+        "model": model_name(sweep.mdp),
+        "method": f"policy {method}" if method == "evaluation" else method,
+        "order": "in place" * sweep.in_place,
+        "question": f"discount {discount:.15g}" * (discount < 1),
+    }
+
+
+def model_name(mdp: MDP) -> str:
+    return printable(mdp.about.name, 50) + ", on a grid" * mdp.about.approximate
+
+
+def contrast(runs: Sequence[Traits]) -> tuple[Traits, list[str]]:
+    """What all the runs have in common, and for each a label that says how it differs."""
+    keys = dict.fromkeys(key for traits in runs for key in traits)
+    said = {key: [traits.get(key, "") for traits in runs] for key in keys}
+    common = {key: words[0] for key, words in said.items() if len({*words}) == 1}
+    differing = {key: words for key, words in said.items() if key not in common}
+    # Questions that differ only in their discount share all their other words.
+    parts = [asked.rpartition(" at ") for asked in differing.get("question", ())]
+    if len({before or after for before, _, after in parts}) == 1:
+        common["question"] = parts[0][0] or parts[0][2]
+        differing["question"] = [after if before else "no discount" for before, _, after in parts]
+    labels = [
+        ", ".join(words[run] for words in differing.values() if words[run])
+        for run in range(len(runs))
+    ]
+    if len({*labels}) < len(labels) or (not all(labels) and len(labels) > 1):
+        labels = [f"run {n}: {label}".rstrip(": ") for n, label in enumerate(labels, 1)]
+    return common, labels
