@@ -39,7 +39,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
                 assert main(shlex.split(command, comments=True)) == 0, command
         printed = capsys.readouterr().out
         if block[3] and page.name in SHOWING_RESULTS:
-            assert doctest.OutputChecker().check_output(block[3], printed, doctest.ELLIPSIS), printed
+            assert doctest.OutputChecker().check_output(block[3], printed, doctest.ELLIPSIS), (
+                printed
+            )
     pyplot.close("all")
     if page.name in SHOWING_RESULTS:
         assert [name for name in IMAGE.findall(text) if not Path(name).exists()] == []

@@ -125,3 +125,30 @@ def test_no_sweeps_give_a_copy():
 def test_bad_arguments(call, words):
     with pytest.raises(mk.ModelError, match=words):
         call("FrozenLake-v1")
+
+
+RIGHT = np.eye(4)[[3, 3, 3, 3]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda mdp, **gamma: tb.value_iteration(mdp, **gamma)[1],
+        lambda mdp, **gamma: tb.policy_iteration(mdp, **gamma)[1],
+        lambda mdp, **gamma: tb.truncated_policy_iteration(mdp, **gamma)[1],
+        lambda mdp, **gamma: tb.policy_evaluation(mdp, RIGHT, **gamma),
+        lambda mdp, **gamma: tb.truncated_policy_evaluation(mdp, RIGHT, np.zeros(4), 3, **gamma),
+        lambda mdp, **gamma: tb.evaluate_bellman(mdp, RIGHT, **gamma)[0],
+        lambda mdp, **gamma: tb.optimal_bellman(mdp, **gamma)[0],
+        lambda mdp, **gamma: tb.q_from_v(mdp, tb.optimal_bellman(mdp, **gamma)[0], **gamma).max(1),
+    ],
+)
+def test_gamma_is_the_models_discount_unless_it_is_given(values):
+    corridor = mk.examples.gridworld("S..G", discount=0.9)
+    assert_allclose(values(corridor), [-2.71, -1.9, -1, 0], atol=1e-8)
+    assert_allclose(values(corridor, gamma=1), [-3, -2, -1, 0], atol=1e-8)
+
+
+def test_a_loop_that_stops_far_from_the_answer_is_finished():
+    mdp = mk.from_table([(0, 0, 0, 1, 1)], discount=1 - 2**-17)
+    assert tb.value_iteration(mdp, theta=1e-6)[1][0] == pytest.approx(2**17, abs=1e-6)

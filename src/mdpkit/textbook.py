@@ -33,8 +33,9 @@ def policy_evaluation(
 ) -> Floats:
     """V: the expected return from each state, following `policy`."""
     mdp, V = _start(env, gamma, theta)
-    V = _run(mdp, classic.policy_evaluation(mdp, _weights(mdp, policy), V, theta, in_place=True))
-    return evaluate(mdp, policy, discount=mdp.discount, tol=theta, initial_values=V).values.copy()
+    loop = classic.policy_evaluation(mdp, _weights(mdp, policy), V, theta, in_place=True)
+    proved = evaluate(mdp, policy, discount=mdp.discount, tol=theta, initial_values=_run(mdp, loop))
+    return proved.values.copy()
 
 
 def q_from_v(env: Any, V: Any, s: int | None = None, gamma: float | None = None) -> Floats:

@@ -58,3 +58,59 @@ def test_tiny_rewards_do_not_settle_at_once():
 def test_the_linear_program_has_no_sweeps():
     with pytest.raises(mk.ModelError, match="no sweeps"):
         mk.steps(mk.examples.student(), method="linear_program")
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("method", ["policy_iteration", "truncated_policy_iteration"])
+def test_policy_iteration_crosses_the_cliff(method, in_place):
+    """Sutton and Barto, example 6.6: up, eleven to the right, and down."""
+    last = mk.steps("CliffWalking-v1", method=method, in_place=in_place)[-1]
+    assert (last.settled, last.value(36)) == (True, pytest.approx(-13, abs=1e-3))
+
+
+def test_policy_iteration_leaves_a_policy_that_never_ends():
+    history = mk.steps(mk.examples.gridworld("S..G"), [0] * 4, method="policy_iteration")
+    assert history[-1].values.tolist() == [-3, -2, -1, 0]
+    assert "cut short" in repr(history)
+
+
+def test_jack_improves_four_times():
+    """Sutton and Barto, figure 4.2."""
+    history = mk.steps(mk.examples.car_rental(), lambda cars: 0, method="policy_iteration")
+    assert sum(sweep.improves for sweep in history) == 4
+
+
+@pytest.mark.parametrize(
+    "method", ["value_iteration", "policy_iteration", "truncated_policy_iteration", "evaluation"]
+)
+def test_a_theta_of_zero_gives_exactly_the_sweeps_asked_for(method):
+    history = mk.steps(mk.examples.gridworld("SG"), method=method, theta=0, max_sweeps=1200)
+    assert [sweep.number for sweep in history] == [*range(1, 1201)]
+
+
+def test_the_default_limit_is_not_reached_in_silence(caplog):
+    mk.steps("CliffWalking-v1", "uniform", max_sweeps=5)
+    assert "not settled" not in caplog.text
+    assert "not settled" in repr(mk.steps("CliffWalking-v1", "uniform"))
+    assert "not settled after 1,000 sweeps" in caplog.text
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_q_marks_absent_actions_and_terminal_states(minimize):
+    mdp = mk.from_table([("a", "x", "b", 1, 1), ("b", "y", "end", 1, 2)], minimize=minimize)
+    worst = np.inf if minimize else -np.inf
+    assert mk.steps(mdp)[-1].q.tolist() == [[3, worst], [worst, 2], [0, 0]]
+
+
+def test_a_sweep_prints_its_values_and_policy():
+    assert " 0.00 -1.75 -2.00 -2.00" in repr(mk.steps(mk.examples.gridworld(), "uniform")[1])
+    assert "study: 10, pub: 9.4" in repr(mk.steps(mk.examples.student())[-1])
+    assert "Greedy policy" in repr(mk.steps(mk.examples.perishable(), max_sweeps=2)[-1])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"), [({"gamma": 0.9}, "discount"), ({"theta": -1}, "theta")]
+)
+def test_bad_keywords(wrong, words):
+    with pytest.raises(mk.ModelError, match=words):
+        mk.steps(mk.examples.student(), **wrong)

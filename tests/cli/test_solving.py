@@ -127,3 +127,15 @@ def test_other_peoples_files(mdpkit, shared):
         slack = 1e-6 + entry.get("tolerance", 1e-8)
         for state, value in entry["values"].items():
             assert found[state] == pytest.approx(float(value), rel=slack, abs=slack), entry["file"]
+
+
+def test_the_steps_of_policy_iteration_are_its_policies(mdpkit):
+    status, out, err = mdpkit("solve CliffWalking-v1 --steps --method policy_iteration")
+    assert (status, "settled" in err) == (0, False)
+    assert out.count("Sweep ") == out.count("takes over") + 1 < 10
+    assert "The values have settled." in out
+
+
+def test_an_evaluations_report_draws_its_loss(mdpkit):
+    mdpkit("evaluate student --policy uniform --report r.html")
+    assert "<h2>Loss</h2>" in Path("r.html").read_text(encoding="utf-8")

@@ -7,6 +7,7 @@ from matplotlib.quiver import Quiver
 
 import mdpkit as mk
 from mdpkit.display.plots import suitable_kind
+from mdpkit.display.view import answer_view
 
 pyplot.switch_backend("agg")
 FORMULA = r"$\broken{$"
@@ -33,7 +34,8 @@ def ring(names, discount=0.9):
         (lambda: mk.examples.gambler(20), "line"),
         (lambda: mk.from_gym("Blackjack-v1"), "surface"),
         (lambda: mk.discretize("CartPole-v1", bins=3), "surface"),
-        (lambda: ring(list(itertools.product([0, 1, 5], range(3))), discount=1), "surface"),
+        (lambda: ring(list(itertools.product([0, 1, 5], range(3))), discount=1), "section"),
+        (lambda: ring(list(itertools.product([0, 1, 5], range(3)))), "surface"),
         (lambda: ring([FORMULA, "b", "c"]), "graph"),
         (lambda: ring([FORMULA + str(i) for i in range(12)], discount=1), "ranking"),
         (lambda: mk.examples.random(50), "ranking"),
@@ -41,7 +43,7 @@ def ring(names, discount=0.9):
 )
 def test_each_model_gets_its_picture(tmp_path, make, kind):
     best = mk.solve(make())
-    assert suitable_kind(best) == kind
+    assert suitable_kind(answer_view(best)) == kind
     best.plot(path=tmp_path / "picture.svg")
     assert "<svg" in (tmp_path / "picture.svg").read_text()
 
@@ -49,7 +51,9 @@ def test_each_model_gets_its_picture(tmp_path, make, kind):
 def test_a_map_has_an_arrow_for_every_optimal_action():
     figure = mk.solve(mk.examples.gridworld("../.G")).plot()
     (arrows,) = figure.findobj(Quiver)
-    drawn = np.column_stack([arrows.X, arrows.Y.round(), np.sign(arrows.U), np.sign(arrows.V)])
+    drawn = np.column_stack(
+        [arrows.X.round(), arrows.Y.round(), np.sign(arrows.U), np.sign(arrows.V)]
+    )
     assert sorted(drawn.tolist()) == [[0, 0, 0, 1], [0, 0, 1, 0], [0, 1, 1, 0], [1, 0, 0, 1]]
     assert pyplot.gcf() is figure
 
@@ -70,3 +74,86 @@ def test_convergence_has_a_curve_for_each_run():
 def test_an_impossible_picture_is_refused(asked):
     with pytest.raises(mk.ModelError):
         mk.solve(mk.examples.student()).plot(**asked)
+
+
+def legend(axes):
+    return [text.get_text() for text in axes.get_legend().texts]
+
+
+def drawn(axes):
+    return bool(axes.images or axes.collections or axes.patches or axes.lines)
+
+
+@pytest.mark.parametrize(
+    "name", ["gridworld", "student", "gambler", "car_rental", "savings", "random"]
+)
+def test_every_picture_goes_on_the_axes_given(name):
+    mdp = getattr(mk.examples, name)(*{"car_rental": [4], "random": [50]}.get(name, []))
+    figure, axes = pyplot.subplots(1, 3)
+    assert mk.solve(mdp).plot(ax=axes[1]) is axes[1]
+    mk.steps(mdp, max_sweeps=2)[-1].plot(ax=axes[2], show="policy")
+    assert [*map(drawn, axes)] == [False, True, True]
+    assert pyplot.get_fignums() == [figure.number]
+    assert "sweep 2" in axes[2].get_title()
+
+
+def test_two_axes_take_the_values_and_the_policy():
+    best, (_, axes) = mk.solve(mk.examples.gambler(8)), pyplot.subplots(3)
+    best.plot(ax=axes[:2])
+    assert [each.get_ylabel() for each in axes] == ["value", "action", ""]
+    for wrong in {"ax": axes}, {"ax": "left"}, {"show": "q"}:
+        with pytest.raises(mk.ModelError):
+            best.plot(**wrong)
+
+
+def test_a_later_step_is_drawn():
+    best = mk.solve(mk.examples.gridworld("S...G"), horizon=4)
+    figure = best.plot(step=2)
+    assert figure.axes[0].images[0].get_array()[0, :4].tolist() == [-2, -2, -2, -1]
+    assert "step 2" in figure.get_suptitle()
+    with pytest.raises(mk.ModelError, match="no step 9"):
+        best.plot(step=9)
+
+
+def test_curves_are_labelled_by_what_differs():
+    mdp, (_, (left, right)) = mk.examples.gambler(8), pyplot.subplots(2)
+    for sweep in mk.steps(mdp, max_sweeps=2):
+        sweep.plot(ax=left)
+    for discount in 0.5, 1:
+        mk.solve(mdp, discount=discount).plot(ax=right)
+    assert legend(left) == ["sweep 1", "sweep 2"]
+    assert legend(right) == ["discount 0.5", "no discount"]
+    assert len({line.get_color() for line in left.lines}) == 2
+
+
+def test_convergence_says_what_it_counts_on_a_linear_axis():
+    mdp = mk.examples.forest()
+    runs = [mk.steps(mdp, theta=0, max_sweeps=n, in_place=n > 5) for n in (5, 2000)]
+    (axes,) = mk.plot_convergence(runs).axes
+    assert (axes.get_xscale(), axes.get_xlabel()) == ("linear", "plain sweeps")
+    assert legend(axes) == ["synchronous (5 plain sweeps)", "in place (2,000 plain sweeps)"]
+    (axes,) = mk.plot_convergence([runs[0], mk.solve(mdp, method="value_iteration")]).axes
+    assert "solver's value iteration" in legend(axes)[1]
+    assert "tuned sweeps" in legend(axes)[1]
+
+
+def test_a_graph_names_actions_and_probabilities():
+    (axes,) = mk.solve(mk.examples.student()).plot().axes
+    assert {"pub: 0.2", "pub: 0.4", "sleep", "quit"} <= {text.get_text() for text in axes.texts}
+
+
+def test_four_variables_leave_no_panel_blank():
+    """As on a racetrack, only the starting line has the start's velocity."""
+    cells = [(r, c) for r in range(8) for c in range(8) if r < 3 or c < 3]
+    names = [(7, 0, 0, 0), (7, 1, 0, 0), *((*cell, 1, v) for cell in cells for v in range(3))]
+    figure = mk.solve(ring(names).replace(start=names[0])).plot()
+    assert [axes.images[0].get_array().mask.mean() < 0.5 for axes in figure.axes] == [True, True]
+
+
+def test_a_notebook_that_shows_the_figure_does_not_show_it_again(monkeypatch):
+    figure = mk.solve(mk.examples.student()).plot()
+    figure._repr_mimebundle_()
+    assert pyplot.get_fignums()
+    monkeypatch.setattr(pyplot, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
+    figure._repr_mimebundle_(include=None, exclude=None)
+    assert not pyplot.get_fignums()

@@ -51,6 +51,11 @@ def compares_actions(answer: Answer) -> bool:
     return mdp.n_pairs <= _MOST_COMPARED_PAIRS or not isinstance(mdp.states, Combinations)
 
 
+def is_mixed(answer: Answer, step: int = 0) -> bool:
+    """Whether some state draws its action at random."""
+    return not answer.optimal and not np.isin(answer.weights_at(step), (0, 1)).all()
+
+
 def shortfall(answer: Answer, best: Answer) -> Floats:
     """How much worse than `best` the answer is in each state."""
     sign = answer.objective.sign

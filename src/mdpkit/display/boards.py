@@ -11,6 +11,7 @@ from mdpkit.display.words import action_name
 from mdpkit.model.arrays import Floats, Ints, owners
 from mdpkit.model.coordinates import Coordinate
 from mdpkit.model.mdp import MDP
+from mdpkit.model.variables import variable_names
 from mdpkit.sources.maps import cells
 
 _MOST_ACTIONS = 9  # a king's moves, and staying
@@ -40,6 +41,7 @@ class Board(NamedTuple):
     letters: NDArray[np.str_]  # rows x columns
     moves: Ints | None  # each action's (down, right); None if the actions are no such moves
     sides: tuple[Side, Side] | None = None  # down and across, unless the model has its own map
+    suits: bool = True  # whether the states are surely places, and the actions moves
 
 
 _BOARDS: "WeakKeyDictionary[MDP, Board | None]" = WeakKeyDictionary()
@@ -48,7 +50,7 @@ _BOARDS: "WeakKeyDictionary[MDP, Board | None]" = WeakKeyDictionary()
 def map_of(mdp: MDP) -> Board | None:
     """The board, if the actions are moves on it."""
     board = board_of(mdp) if mdp.about.grid or 1 < mdp.n_actions <= _MOST_ACTIONS else None
-    return board if board and board.moves is not None else None
+    return board if board and board.suits else None
 
 
 def board_of(mdp: MDP) -> Board | None:
@@ -87,8 +89,9 @@ def _of_pairs(mdp: MDP) -> Board | None:
         Side(whole.free[np.abs(way).argmax()].name, way.sum() * (first + np.arange(length)))
         for way, first, length in zip(turn.T, corner, shape, strict=True)
     )
+    suits = moves is not None and _are_places(mdp, whole, moves)
     moves = None if moves is None else moves @ turn
-    return Board(states, np.append(_letters(mdp), "#")[states], moves, (down, across))
+    return Board(states, np.append(_letters(mdp), "#")[states], moves, (down, across), suits)
 
 
 def _whole_numbers(variable: Coordinate) -> bool:
@@ -126,11 +129,15 @@ def _moves(mdp: MDP, points: Ints, whole: Slice) -> Ints | None:
     moves = _directions(means - means.mean(axis=0))
     if not _points_all_ways(moves) or moves.sum(axis=0).any():
         moves = _directions(means)
-    words = [action_name(mdp, action).lower() for action in range(mdp.n_actions)]
-    # Stocks and queues also rise and fall by steps, and are no places.
-    places = _points_all_ways(moves) or {*words} <= {*_COMPASS}
     distinct = len(np.unique(moves, axis=0)) == len(moves)
-    return moves if distinct and moves.any(axis=0).all() and (places or whole.plane) else None
+    return moves if distinct and moves.any(axis=0).all() else None
+
+
+def _are_places(mdp: MDP, whole: Slice, moves: Ints) -> bool:
+    """Stocks and queues also rise and fall by steps, so it takes names, or moves in all ways."""
+    words = {action_name(mdp, action).lower() for action in range(mdp.n_actions)}
+    named = whole.plane is not None and bool(variable_names(mdp.states))
+    return named or _points_all_ways(moves) or words <= {*_COMPASS}
 
 
 def _directions(shifts: Floats) -> Ints:

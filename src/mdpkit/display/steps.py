@@ -46,7 +46,7 @@ def history_text(history: Sequence[Swept], width: int) -> str:
 
 def _event(sweep: Swept) -> str:
     if sweep.cut_short and sweep.method == "policy_iteration":
-        return "the evaluation is cut short, and the greedy policy takes over"
+        return "evaluation cut short; the greedy policy takes over"
     if sweep.improves:
         return "the greedy policy takes over"
     return "the values have settled" if sweep.settled else ""

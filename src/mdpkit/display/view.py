@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mdpkit.display.answer import Answer, compares_actions, runner_ups
+from mdpkit.display.answer import Answer, compares_actions, is_mixed, runner_ups
 from mdpkit.display.words import action_name, brief, method_name, printable, question
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
@@ -105,7 +105,7 @@ def answer_view(answer: Answer, step: int = 0) -> View:
         actions,
         lambda: answer.weights_at(step),
         ties if answer.optimal and not (timed and step) and compares_actions(answer) else None,
-        not answer.optimal and not np.isin(answer.weights_at(step), (0, 1)).all(),
+        is_mixed(answer, step),
         answer.objective.minimize,
         {
             "model": model_name(answer.mdp),
@@ -136,7 +136,7 @@ def sweep_traits(sweep: Swept) -> Traits:
     return {
         "model": model_name(sweep.mdp),
         "method": f"policy {method}" if method == "evaluation" else method,
-        "order": "in place" * sweep.in_place,
+        "order": "in place" if sweep.in_place else "synchronous",
         "question": f"discount {discount:.15g}" * (discount < 1),
     }
 

@@ -39,27 +39,22 @@ class Picture(NamedTuple):
 
 
 def fill_figure(figure: Figure, picture: Picture, traits: Traits) -> None:
-    shape = len(picture.slices), len(picture.slices[0])
-    rows, columns = shape[::-1] if picture.stacked else shape
+    grid: list[Any] = [*zip(*picture.slices, strict=True)] if picture.stacked else picture.slices
+    rows, columns = len(grid), len(grid[0])
     width, height = picture.size
     width = max(width * columns + 3 * picture.stacked, 5.6)
     figure.set_size_inches(width, height * rows + 0.6)
     cells, made = figure.add_gridspec(rows, columns), dict[tuple[int, int], Axes]()
-    for across, panels in enumerate(picture.slices):
-        for down, panel in enumerate(panels):
-            if picture.stacked:
-                shared = {"sharex": made.get((0, 0)), "sharey": made.get((down, 0))}
-                axes = made[down, across] = figure.add_subplot(cells[down, across], **shared)
-            else:
-                axes = figure.add_subplot(
-                    cells[across, down], projection="3d" if panel.solid else None
-                )
-            panel.draw(axes)
-            where = "" if picture.stacked and down else panel.where
-            _entitle(axes, [panel.title, where])
-            if picture.stacked and down < rows - 1:
-                axes.set_xlabel("")
-                axes.tick_params(labelbottom=False)
+    for row, column in np.ndindex(rows, columns):
+        panel = grid[row][column]
+        style: dict[str, Any] = {"projection": "3d" if panel.solid else None}
+        if picture.stacked:
+            style = {"sharex": made.get((0, 0)), "sharey": made.get((row, 0))}
+        axes = made[row, column] = figure.add_subplot(cells[row, column], **style)
+        panel.draw(axes)
+        _entitle(axes, [panel.title, "" if picture.stacked and row else panel.where])
+        if picture.stacked:
+            axes.label_outer()
     figure.suptitle(_folded(_heading(traits), width), size=11)
 
 
@@ -77,14 +72,14 @@ def fill_axes(given: Any, picture: Picture, traits: Traits) -> None:
     for axes, panel in zip(listed, panels, strict=True):
         before = len(axes.lines)
         panel.draw(axes)
-        own = {**traits, "where": panel.where}
+        own, last = traits, " where ".join(filter(None, [panel.title, panel.where]))
         if picture.stacked:
-            axes.lines[before].mdpkit_traits = own
+            axes.lines[before].mdpkit_traits, last = {**traits, "where": panel.where}, ""
             own = _compared(axes)
         # A sweep is mostly drawn beside others of its run, where its number is title enough.
         sweep = own.get("when", "").startswith("sweep")
         heading = [own["when"], own.get("where", "")] if sweep else _heading(own)
-        _entitle(axes, [*heading, panel.title])
+        _entitle(axes, [*heading, last])
 
 
 def _compared(axes: Any) -> dict[str, str]:
