@@ -105,6 +105,8 @@ def test_q_marks_absent_actions_and_terminal_states(minimize):
 def test_a_sweep_prints_its_values_and_policy():
     assert " 0.00 -1.75 -2.00 -2.00" in repr(mk.steps(mk.examples.gridworld(), "uniform")[1])
     assert "study: 10, pub: 9.4" in repr(mk.steps(mk.examples.student())[-1])
+    many = mk.from_table([("s", action, "end", 1, action) for action in range(9)])
+    assert "8: 8, 7: 7, 6: 6, ..." in repr(mk.steps(many)[-1])
     assert "Greedy policy" in repr(mk.steps(mk.examples.perishable(), max_sweeps=2)[-1])
 
 

@@ -11,7 +11,7 @@ from mdpkit.display.text import MOST_ROWS, most_rows, policy_tables
 from mdpkit.display.view import Swept, sweep_traits, sweep_view
 from mdpkit.display.words import action_name, brief, counted, state_name
 
-_MOST_LISTED = 6  # actions in a state
+_MOST_LISTED = 3  # actions in a state; of more, the best
 _HISTORY_ROWS = 10
 _number = partial(brief, digits=4)
 
@@ -85,7 +85,9 @@ def _line(sweep: Swept, state: int) -> tuple[str, ...]:
     rows = range(*mdp.rows.state_ptr[state : state + 2])
     names = {row: action_name(mdp, mdp.row_actions[row]) for row in rows}
     greedy = [names[row] for row in rows if sweep.weights[row] > 0]
-    q = [f"{names[row]}: {_number(sweep.pair_q[row])}" for row in rows]
+    ranked = sorted(rows, key=lambda row: sweep.pair_q[row], reverse=not mdp.minimize)
+    listed = ranked if len(rows) > _MOST_LISTED else rows
+    q = [f"{names[row]}: {_number(sweep.pair_q[row])}" for row in listed]
     return state_name(mdp, state), _number(sweep.values[state]), _listed(greedy), _listed(q)
 
 

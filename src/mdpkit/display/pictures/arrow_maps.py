@@ -14,7 +14,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 
 _MOST_WITH_ARROWS = 50  # cells along a side
-_LEAST_FOR_NUMBERS, _LEAST_FOR_LETTERS = 26, 9  # a cell's side, in points
+_LEAST_FOR_NUMBERS, _LEAST_FOR_LETTERS = 24, 9  # a cell's side, in points
 _WALL = "#6b7380"
 
 
