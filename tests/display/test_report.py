@@ -40,3 +40,11 @@ def test_a_report_never_replaces_another_kind_of_file(tmp_path):
 
 def test_a_notebook_shows_the_map():
     assert "<img" in mk.solve(mk.examples.gridworld())._repr_html_()
+
+
+def test_an_evaluations_report_has_its_loss(tmp_path):
+    """Silver's student is worth 6 in class 1, and -17/13 if he flips coins."""
+    mk.evaluate(mk.examples.student(), "uniform").report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "7.307692 from the start" in page
+    assert "<h2>Loss</h2>" in page

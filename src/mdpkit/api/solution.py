@@ -1,6 +1,7 @@
 """The answer, by position and by name."""
 
 import sys
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,7 +11,7 @@ from mdpkit.api.arguments import Asked
 from mdpkit.api.reading.visits import Visits
 from mdpkit.display.answer import shortfall
 from mdpkit.display.words import for_stream
-from mdpkit.errors import ModelError
+from mdpkit.errors import MDPError, ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.limits import Kept
 from mdpkit.model.mdp import MDP
@@ -78,10 +79,13 @@ class Solution(Visits):
         """How far the policy is from the optimum in each state."""
         if self.optimal:
             return np.zeros(self.mdp.n_states)
+        return shortfall(self, self._optimum())
+
+    def _optimum(self) -> "Solution":
         context, question = self._later, Question(self.mdp, self.objective)
         best = Solution(question, answer(question, context), context, self.asked)
         best.require_proof()
-        return shortfall(self, best)
+        return best
 
     # Reading
 
@@ -92,17 +96,20 @@ class Solution(Visits):
         return solution_frame(self)
 
     def plot(self, **keywords: Any) -> Any:
-        """A Matplotlib figure that suits the model. `x`, `y` and `at` choose among variables."""
+        """A figure that suits the model. Takes kind, show, step, x, y, at, ax and path."""
         from mdpkit.display.plots import plot_solution
 
         return plot_solution(self, **keywords)
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+        """Write one self-contained HTML page; for a given policy, with its loss."""
         from mdpkit.display.report import write_report
         from mdpkit.display.summary import Summary
 
-        write_report(Summary(self), path)
+        best = None
+        with suppress(MDPError):  # a policy may have values where the optimum has none
+            best = None if self.optimal or self.limits else self._optimum()
+        write_report(Summary(self, best=best), path)
 
     def _repr_html_(self) -> str:
         from mdpkit.display.report import notebook_html

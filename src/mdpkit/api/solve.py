@@ -29,15 +29,15 @@ from mdpkit.objectives.dispatch import answer
 from mdpkit.objectives.objective import Question
 from mdpkit.solver.escalation import WarmStart
 
-F = TypeVar("F", bound=Callable[..., Solution])
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _naming_unknown_keywords(function: F) -> F:
+def naming_unknown_keywords(function: F) -> F:
     """Python's own error would not say what the keywords are."""
     known = inspect.signature(function).parameters
 
     @functools.wraps(function)
-    def checked(*given: Any, **keywords: Any) -> Solution:
+    def checked(*given: Any, **keywords: Any) -> Any:
         if "gamma" in keywords:
             raise ModelError(f"gamma is called discount here: give discount={keywords['gamma']!r}.")
         for unknown in keywords.keys() - known.keys():
@@ -51,7 +51,7 @@ def _naming_unknown_keywords(function: F) -> F:
     return cast(F, checked)
 
 
-@_naming_unknown_keywords
+@naming_unknown_keywords
 def solve(
     model: Any,
     *,
@@ -112,7 +112,7 @@ def solve(
     return _answer(None, locals())
 
 
-@_naming_unknown_keywords
+@naming_unknown_keywords
 def evaluate(
     model: Any,
     policy: Any,

@@ -1,7 +1,7 @@
 """The policy of an answer, and how its actions compare."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,6 @@ from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import action_table
 from mdpkit.proof.certificate import Certificate
 from mdpkit.runtime.memory import require_memory
-
-if TYPE_CHECKING:
-    pass
 
 _TIE = 1e-13  # Q values this close, relatively, differ only by how their numbers were typed
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from mdpkit.objectives.later_steps import LaterSteps
 from mdpkit.objectives.objective import Question, Result
 from mdpkit.proof.certificate import Certificate
 from mdpkit.solver.escalation import COLD
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 BY_VARIABLES: Any = object()  # None may be a state's name
