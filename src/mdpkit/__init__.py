@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mdpkit.api.play import best_solution, play
     from mdpkit.api.solution import Solution
     from mdpkit.api.solve import evaluate, solve
+    from mdpkit.api.solve_many import solve_many
     from mdpkit.api.spread import spread
     from mdpkit.api.steps import steps
     from mdpkit.display.plots import plot_convergence
@@ -60,6 +61,7 @@ __all__ = [
     "read_policy",
     "save",
     "solve",
+    "solve_many",
     "spread",
     "steps",
     "textbook",
@@ -71,6 +73,7 @@ _HOMES = {
     "Solution": "api.solution",
     "spread": "api.spread",
     "solve": "api.solve",
+    "solve_many": "api.solve_many",
     "evaluate": "api.solve",
     "frontier": "api.frontier",
     "steps": "api.steps",

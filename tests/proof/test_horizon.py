@@ -58,10 +58,10 @@ def test_random_stages_from_any_final_values(kind, rng):
         assert_walk(induction, given, stages, [Model(o.equation, rng) for o in operators])
 
 
-def assert_run(induction, final, operator, models):
+def assert_run(induction, final, operator, models, beyond=False):
     """Every line of steps that are taken at once holds, of the optimum and of the policy."""
     optimum = earned = exact(final)
-    taken = induction.steps(operator, len(models))
+    taken = (induction.steps_beyond if beyond else induction.steps)(operator, len(models))
     assert len(taken.changes) == len(models)
     at, last = induction.earlier(taken), induction.certificate()
     for line, model in enumerate(models):
@@ -87,6 +87,46 @@ def test_relative_errors_add_up_over_steps_taken_at_once(final, leak):
     assert_run(
         RelativeInduction(np.array(final), 1), final, bellman, [Model(bellman.equation)] * 60
     )
+
+
+def test_steps_beyond_huge_values_lose_only_one_rounding(rng):
+    for _ in range(10):
+        bellman, final = random_operator(rng, rng.choice([0.3, 1])), scattered(rng, 4, 8)
+        assert_run(Induction(final), final, bellman, [Model(bellman.equation, rng)] * 5, True)
+    bellman, induction = operator([[(0.1, {0: 1})], []]), Induction(final := np.array([1e9, 0]))
+    assert_run(induction, final, bellman, [Model(bellman.equation)] * 100, True)
+    assert induction.certificate().error < 1.3e-7
+    assert induction.backup is None
+
+
+def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):
+    for _ in range(20):
+        rows = [[(r, {0: p, 1: 1 - p}) for r, p in rng.random((2, 2))] for _ in range(2)]
+        bellman, final = operator(rows, 1, 1e-3 * rng.random()), scattered(rng, 2, 1)
+        induction, model = Induction(final), Model(bellman.equation, rng)
+        optimum = earned = exact(final)
+        for _ in range(rng.integers(1, 30)):
+            policy = induction.step(bellman)
+            optimum, earned = model.backup(optimum), model.backup(earned, policy)
+        for repeats in range(1, 20):
+            optimum, earned = model.backup(optimum), model.backup(earned, policy)
+            assert_holds(induction.extrapolated(bellman, policy, repeats), optimum, earned)
+
+
+@pytest.mark.parametrize("errors", [None, 0.01])
+def test_an_extrapolated_gain_is_rounded_even_where_it_cancels(errors, rng):
+    for gain, repeats in zip(rng.normal(size=30), rng.integers(10**9, size=30), strict=True):
+        bellman = operator([[(gain, {0: 1})]], 1, errors)
+        for final in 0.0, 1e15, -gain * repeats:
+            induction, true = Induction(np.array([final])), Model(bellman.equation, side=1)
+            found = induction.extrapolated(bellman, induction.step(bellman), int(repeats))
+            assert_holds(found, exact(final) + (int(repeats) + 1) * true.rewards)
+
+
+@pytest.mark.parametrize("bellman", [operator([[(1, STOP)]]), operator([[(1, {0: 1})]], 0.5)])
+def test_no_gain_is_extrapolated_where_rewards_are_lost(bellman):
+    with refused("ever lost"):
+        Induction(np.zeros(1)).extrapolated(bellman, np.zeros(1, int), 5)
 
 
 def test_runs_go_on_from_each_other_and_may_then_be_repeated():

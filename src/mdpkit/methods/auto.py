@@ -7,6 +7,7 @@ import numpy as np
 
 from mdpkit.control.context import Context
 from mdpkit.graph.ordering import depth
+from mdpkit.methods.dense_policy_iteration import dense_policy_iteration
 from mdpkit.methods.evaluation import Factors, Inexact
 from mdpkit.methods.gauss_seidel import gauss_seidel, starting_values
 from mdpkit.methods.gauss_seidel.in_place import InPlace
@@ -75,6 +76,10 @@ class Proposer:
             sweeps = truncated_policy_iteration if operator.affine() else value_iteration
             return sweeps(operator, start, rule, context)
 
+        if self.phase < Phase.SHALLOW and start.values is None and _is_tiny(operator):
+            start = dense_policy_iteration(explicit, context)
+            if start.status is not Status.SLOW:
+                return start
         if self.phase <= Phase.SHALLOW and operator.work > tuning.SMALL_MODEL:
             start = self._unordered(explicit, start, rule, context)
             if start.status is not Status.SLOW:
@@ -125,6 +130,11 @@ class Proposer:
             return linear_program(operator.need_explicit(), start, rule, context)
         sweeps = value_iteration if name == "value_iteration" else truncated_policy_iteration
         return sweeps(operator, start, rule, context)
+
+
+def _is_tiny(operator: Operator) -> bool:
+    cheap = operator.n_states**3 <= tuning.DENSE_PASSES * operator.work
+    return cheap and operator.work <= tuning.SMALL_MODEL and operator.discount < 1
 
 
 def _sweeps_save_little(operator: Operator) -> bool:

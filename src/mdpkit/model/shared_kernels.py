@@ -21,12 +21,28 @@ Shape = tuple[int, int, int, int, int, int]
 
 @helper
 def _dot(row: int, rows: Rows, values: Floats, start: int, stride: int) -> float:
+    """Two entries at a time, since the compiler's own unrolling is slow on short rows."""
     row_ptr, columns, probabilities = rows
-    total = np.float64(0)
-    for entry in range(row_ptr[unsigned(row)], row_ptr[unsigned(row + 1)]):
-        at = start + columns[unsigned(entry)] * stride
-        total += probabilities[unsigned(entry)] * values[unsigned(at)]
-    return total
+    entry, end, a, b = (
+        row_ptr[unsigned(row)],
+        row_ptr[unsigned(row + 1)],
+        np.float64(0),
+        np.float64(0),
+    )
+    while entry < end:
+        a += (
+            probabilities[unsigned(entry)]
+            * values[unsigned(start + columns[unsigned(entry)] * stride)]
+        )
+        entry += 1
+        if entry == end:
+            break
+        b += (
+            probabilities[unsigned(entry)]
+            * values[unsigned(start + columns[unsigned(entry)] * stride)]
+        )
+        entry += 1
+    return a + b
 
 
 @helper

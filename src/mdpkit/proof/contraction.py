@@ -9,6 +9,9 @@ Source. MacQueen, A modified dynamic programming method for Markovian decision p
 """
 
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from mdpkit.model.arrays import EPSILON, Floats, Ints
 from mdpkit.operators.protocol import Operator
@@ -32,10 +35,45 @@ def prove(operator: Operator, values: Floats, backup: object = None) -> Certific
     loss = up(ahead * (high - low) + 2 * pad)
     if error > loss:  # the enclosure lies to one side of Tv, so take its middle
         values = backup.improved + ahead * (low / 2 + high / 2)
-        # That rounds the shift five times, and Tv once. Both terms have room for this sum.
-        error = loss / 2 + 2 * EPSILON * (backup.size + (1 + 3 * ahead) * backup.change)
+        error = _middle_error(loss, ahead, backup.size, backup.change)
     chooser = partial(_choices, operator, backup.improved, backup.policy, loss)
     return Certificate(SEAL, operator.equation, values, error, max(loss, error), chooser)
+
+
+def prove_each(operator: Operator, values: Floats) -> Certificate:
+    """For several models in one operator, each with a line of `values` and bounds of its own."""
+    (count, n), rows, discount = values.shape, operator.equation.rows, operator.discount
+    require(discount < 1, "the discount is below 1")
+    require(operator.stochastic, "no episode ends")
+    targets, firsts = rows.targets.reshape(count, -1), n * np.arange(count)
+    require(
+        (rows.row_ptr[rows.state_ptr[firsts]] == targets.shape[1] * np.arange(count)).all(),
+        "the models are of one size",
+    )
+    require(
+        ((targets.min(1) >= firsts) & (targets.max(1) < firsts + n)).all(),
+        "no row leaves its model",
+    )
+    backup = Backup.of(operator, (values := values.copy()).ravel())
+    changes, ahead = backup.improved.reshape(count, n) - values, discount / (1 - discount)
+    low, high, size, change = (
+        changes.min(1),
+        changes.max(1),
+        abs(values).max(1),
+        abs(changes).max(1),
+    )
+    pad = (backup_error(operator, size, change) + reward_error(operator)) / (1 - discount)
+    loss = up(ahead * (high - low) + 2 * pad)
+    error = _middle_error(loss, ahead, size, change)
+    middle = backup.improved + (ahead * (low / 2 + high / 2)).repeat(n)
+    choices = Choices.of(operator.pairs, backup.policy)
+    bounds = error.repeat(n), np.maximum(loss, error).repeat(n)
+    return Certificate(SEAL, operator.equation, middle, *bounds, lambda _: choices)
+
+
+def _middle_error(loss: Any, ahead: float, size: Any, change: Any) -> Any:
+    """The shift is rounded five times, and Tv once. Both terms have room for this sum."""
+    return loss / 2 + 2 * EPSILON * (size + (1 + 3 * ahead) * change)
 
 
 def _choices(

@@ -3,7 +3,8 @@
 Theorem. If v is within e of the optimum with k steps left, and the computed backup is within d of
 Tv, then it is within g e + d of the optimum with k + 1 steps left. So is the value of the policy
 that takes the rows chosen. If all rewards and values have one sign, relative errors add up in the
-same way. If |Tv - v| <= d, then k more steps move v by at most d (1 + g + ... + g^(k - 1)).
+same way. If |Tv - v| <= d, then k more steps move v by at most d (1 + g + ... + g^(k - 1)). If
+g = 1, no episode ends and low <= Tv - v <= high, they move it by between k low and k high.
 Hypotheses. Each step's operator is monotone; for relative errors and compensation, affine.
 Source. Bellman, Dynamic Programming, 1957, and the standard error analysis of a recurrence.
 """
@@ -15,12 +16,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
 from mdpkit.model.pairs import Pairs
 from mdpkit.operators.protocol import Affine, Images, Operator
 from mdpkit.proof.backup import Backup
 from mdpkit.proof.certificate import Bound, Certificate, between
+from mdpkit.proof.lyapunov import grounded
 from mdpkit.proof.rational import Exact, RationalEquation, rounded_down
+from mdpkit.proof.refinement import reduced
 from mdpkit.proof.rounding import (
     SMALLEST,
     above,
@@ -82,6 +85,16 @@ class Induction:
         self.backup = Backup(SEAL, operator, *ended, _MARGIN) if stationary else None
         return found
 
+    def steps_beyond(self, operator: Affine, count: int) -> Images:
+        """The same for what is added to the present values, which rounds less; see `refinement`."""
+        base = grounded(operator, self.values)
+        self.values = self.values - base
+        taken = self.steps(reduced(operator, base), count)
+        taken = taken._replace(improved=frozen(taken.improved + base))
+        self.values, self.backup = taken.improved[-1], None
+        self._error = up(self._error + EPSILON * operator.vectors.magnitude(taken.improved))
+        return taken
+
     def earlier(self, taken: Images) -> Callable[[int], Certificate]:
         """For each line of the steps just `taken`. The bound after the last holds of them all."""
         then = copy.copy(self)
@@ -103,6 +116,15 @@ class Induction:
             error = max(affine.vectors.largest(most), affine.vectors.largest(falls), 0.0)
         steps = _discounted_steps(backup.operator, repeats)
         return _certificate(self.values, up(self._error + steps * error))
+
+    def extrapolated(self, operator: Affine, policy: Ints, repeats: int) -> Certificate:
+        """As if `policy` were repeated, where each step adds about the same to every value."""
+        require(operator.discount == 1 and operator.stochastic, "no reward is ever lost")
+        least, most = advantage_bounds(operator, self.values, precise=True)
+        low, high = -operator.vectors.largest(-least[policy]), operator.vectors.largest(most)
+        values = self.values + repeats * (low / 2 + high / 2)
+        rounding = 4 * EPSILON * (operator.vectors.magnitude(values) + repeats * max(-low, high))
+        return _certificate(values, up(self._error + repeats * (high - low) / 2 + rounding))
 
     def _goes_on_with(self, operator: Operator) -> bool:
         same = self.backup is not None and self.backup.operator is operator

@@ -44,13 +44,13 @@ def row_underflow(width: int) -> float:
     return 4 * width * SMALLEST
 
 
-def backup_error(operator: Operator, size: float, change: float) -> float:
+def backup_error(operator: Operator, size: Any, change: Any) -> Any:
     """Of each value and each change in a backup, given the largest |v| and |change|.
 
     A row that could be the best has |reward| <= 2 size + change. Five roundings of that reward
     (see `reward_error`), one of its Q value, one of the change, and two in skipping rows make 14.
     """
-    underflow = row_underflow(operator.width) if size or change else 0.0
+    underflow = row_underflow(operator.width) * (size + change != 0)
     return operator.row_error * size + 16 * EPSILON * (size + change) + underflow
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.hardware.vectors import Vectors
-from mdpkit.model.arrays import Floats
+from mdpkit.model.arrays import Bools, Floats
 from mdpkit.proof.certificate import Bound, Certificate
 from mdpkit.proof.rounding import SMALLEST
 
@@ -52,6 +52,12 @@ class Tolerance(NamedTuple):
 
     def accepts(self, certificate: Certificate, vectors: Vectors) -> bool:
         return self.shortfall(certificate, vectors) <= 1
+
+    def accepts_each(self, certificate: Certificate, count: int) -> Bools:
+        """For `count` models of one size, by the absolute tolerance alone."""
+        sizes = np.abs(certificate.values).reshape(count, -1).max(axis=1)
+        floors = self.absolute * np.minimum(sizes / (1 + self.absolute), 1.0)
+        return np.reshape(certificate.loss, (count, -1)).max(axis=1) <= _MARGIN * floors  # type: ignore[no-any-return]
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""

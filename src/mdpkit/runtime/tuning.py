@@ -26,6 +26,9 @@ ANDERSON_DEPTH = 3  # [garnet]
 
 # The automatic choice
 SMALL_MODEL = 20_000  # work; below it, one call of the in-place kernel beats a loop [taxi]
+DENSE_PASSES = 12  # the cube of the states, over the work, up to which a small model is eliminated
+BATCH_ENTRIES = 500_000  # of the models that are solved side by side; they stay in a cache
+DENSE_POLICIES = 30
 SYNCHRONOUS_TRIAL = 12, 200  # passes to try, and passes still projected, before going in place
 MIXING_TRIAL = 60, 500  # the same, on a graph that mixes fast [garnet]
 BALL = 3000  # states, by which a graph is told to mix fast, or to be shallow
@@ -109,7 +112,8 @@ WRITTEN_WORK = 20_000  # a model with fewer pairs and cells is written out, if t
 WRITTEN_ENTRIES = 300_000
 SWEEPS_PER_SAVING = 9  # for each policy, times the share of a backup that a sweep saves [fleet]
 FEW_SWEEPS_TRIAL = 30, 400  # in backups: before that method is judged, and the most it may need
-VALUES_AT_ONCE = 2**16  # of the steps of a horizon that one call takes, so that they fit a cache
+LONG_RUN = 200  # steps, for which it pays to take the values out of the rewards
+VALUES_AT_ONCE = 2**17  # of the steps of a horizon that one call takes, so that they fit a cache
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for
 WRITTEN_CHAIN = 2_000_000  # the transitions of a policy that are written out to find its bias
 SHARED_EFFORT = 0.1  # the patience of sweeps, where written rows could take over

@@ -82,8 +82,14 @@ def _escalation(
         left -= count
         if left == 1 or count > 1:
             following = at(count - 1 if left else count - 2)
-        if settled := last and taken.changes[-1] == 0:  # all the steps that are left repeat this
-            break
+        if settled := last and plain.backup is not None and taken.changes[-1] == 0:
+            break  # all the steps that are left repeat this one
+        doubled = (done + count).bit_length() > done.bit_length()
+        if last and doubled and left > done > 8 and not (problem.watch or tolerance.proportional):
+            ahead = _extrapolated(plain, operator, taken.policies[-1], left, tolerance, context)
+            if ahead:
+                yield Induced(*ahead, policy)
+                return
     if left and not settled:
         guess = unproved(None, plain.values)
         yield Induced(guess, guess, policy)
@@ -109,19 +115,44 @@ def _escalation(
             yield walked
 
 
+def _extrapolated(
+    plain: Induction,
+    operator: Operator,
+    policy: Ints,
+    left: int,
+    tolerance: Tolerance,
+    context: Context,
+) -> tuple[Certificate, Certificate] | None:
+    """The first step's answer and the next, once only the gain is still being added."""
+    (before, last), affine = context.monitor.residuals[-2:], operator.affine()
+    steady = abs(last - before) <= 1e-11 * last and operator.discount == 1 and operator.stochastic
+    if not (steady and affine):
+        return None
+    found = plain.extrapolated(affine, policy, left)
+    if not tolerance.scaled(0.5).accepts(found, context.vectors):
+        return None
+    return found, plain.extrapolated(affine, policy, left - 1)
+
+
 def _plain_steps(
     problem: Problem, plain: Induction, context: Context
 ) -> Iterator[tuple[Stage, Images, bool]]:
     """In runs that grow. Also say whether every earlier step has the same stage."""
     done, longest = 0, 1 + tuning.VALUES_AT_ONCE // (1 + len(problem.final))
+    growing = False  # values that keep growing would round ever more coarsely
     for stage in problem.stages(context.iterations_left >= problem.horizon):
         end = done + stage.span
         while done < end:
             if context.exhausted():
                 return
-            count = int(min(end - done, max(done // 2, 1), longest, context.iterations_left))
-            taken = plain.steps(stage.operator, stage.span if stage.stacked else count)
+            count = int(min(end - done, max(done, 1), longest, context.iterations_left))
+            explicit = stage.operator.explicit()
+            if growing and explicit and count > tuning.LONG_RUN and type(plain) is Induction:
+                taken = plain.steps_beyond(explicit, count)
+            else:
+                taken = plain.steps(stage.operator, stage.span if stage.stacked else count)
             done += len(taken.changes)
+            growing = len(taken.changes) > 1 and taken.changes[-1] > taken.changes[0] / 2
             yield stage, taken, end == problem.horizon
 
 

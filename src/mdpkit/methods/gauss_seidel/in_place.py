@@ -109,7 +109,8 @@ class InPlace:
         settle. It is right when the states that the policy visits have no residual on average.
         """
         states = self.current
-        draws = _draws()[: 2000 + (states.stop - states.start) // 20]
+        size = states.stop - states.start
+        draws = _draws()[: min(4 * size, 2000 + size // 20)]
         change, leak = kernels.sample_residual(
             states.start, states.stop, self._copy.width, *self._rows, self.ordered, draws
         )
