@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -184,9 +185,9 @@ def as_model(model: Any, prepared: Callable[[MDP], MDP] = lambda mdp: mdp) -> MD
 def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     """`given` holds the arguments of `solve`, by name."""
     with nullcontext() if given["comm"] is None else _on_all_ranks(given["comm"]):
-        settings = arguments.checked_settings(*(given[name] for name in _SETTINGS))
+        settings = arguments.checked_settings(*_settings_of(given))
     limits = checked_limits(given, policy is not None)
-    asked, callback = Asked(*(given[name] for name in Asked._fields)), given["callback"]
+    asked, callback = Asked._make(_question_of(given)), given["callback"]
     if isinstance(policy, Solution):
         asked = asked.completed(policy.asked_of(given["model"]))
     if isinstance(policy, Greedy) and policy.minimize is None and asked.reach is None:
@@ -225,6 +226,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
 
 
 _SETTINGS = "method", "sweeps", "tol", "max_iterations", "time_limit", "threads", "device", "comm"
+_settings_of, _question_of = itemgetter(*_SETTINGS), itemgetter(*Asked._fields)
 
 
 def _for_nature(mdp: MDP, context: Context) -> MDP:

@@ -79,8 +79,8 @@ def _stacked(P: Any, R: Any) -> tuple[Floats, Floats]:
     counts = {*chances.shape[:-3], *rewards.shape[:-2]}
     if not (fits and len(counts) == 1 and shape == (*rewards.shape[-2:], shape[0]) and all(shape)):
         raise ModelError(
-            f"P has shape {chances.shape} and R {rewards.shape}; give P[model, state, action, next] "
-            "and R[model, state, action]. One of them may lack the first axis."
+            f"P has shape {chances.shape} and R {rewards.shape}; give P[model, state, action, "
+            "next] and R[model, state, action]. One of them may lack the first axis."
         )
     return np.broadcast_to(chances, (*counts, *shape)), np.broadcast_to(
         rewards, (*counts, *shape[:2])

@@ -52,10 +52,12 @@ def depth(rows: Transitions) -> int:
     """
     n = rows.n_states
     queue, most = np.empty(min(n // 2 + 1, tuning.BALL), np.int32), tuning.SHALLOW_DEPTH
-    starts = (n * share // 1000 for share in (382, 618, 854))
-    return sorted(
-        _steps_to_fill(*rows.structure, s, most, np.zeros(n, bool), queue) for s in starts
-    )[1]
+
+    def steps(share: float) -> int:
+        return _steps_to_fill(*rows.structure, int(n * share), most, np.zeros(n, bool), queue)
+
+    first = steps(0.618)
+    return first if first <= 2 else sorted([first, steps(0.382), steps(0.854)])[1]
 
 
 @kernel

@@ -61,15 +61,18 @@ class Graph:
 
     def is_proper(self, policy: Ints) -> bool:
         """Whether `policy` ends the episode almost surely, from every state."""
-        return bool(self.can_finish(self.rows.marking(policy)).found.all())
+        return bool(self._finishing_under(policy).all())
 
     def make_proper(self, policy: Ints) -> Ints:
         """`policy`, changed only in states from which it would never end the episode."""
-        finishes = self.can_finish(self.rows.marking(policy)).found
+        finishes = self._finishing_under(policy)
         if finishes.all():
             return policy
         detour = self.can_finish(goal=finishes).policy
         return np.where(detour < 0, policy, detour)
+
+    def _finishing_under(self, policy: Ints) -> Bools:
+        return Graph(self.rows.take(policy[policy >= 0])).can_finish().found
 
     def always_may_reach(
         self, goal: Bools, allowed: Bools | None = None, *, finishing: Bools | None = None

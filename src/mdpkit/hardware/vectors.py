@@ -62,7 +62,7 @@ class Vectors:
     def largest(self, numbers: Any) -> float:
         """The greatest of a vector, which may be given as one number for all; -inf if empty."""
         if not isinstance(numbers, float):
-            numbers = numbers.max() if numbers.size else -math.inf
+            numbers = _greatest(numbers) if numbers.size else -math.inf
         if self.distributed or numbers != numbers:
             return self.greatest(float(numbers))[0]
         return float(numbers)
@@ -76,12 +76,18 @@ class Vectors:
     def magnitude(self, numbers: Any) -> float:
         """The greatest absolute value among `numbers`."""
         if 0 < numbers.size < _SHORT and not self.distributed:
-            return self.largest(float(abs(numbers).max()))
+            return self.largest(float(_greatest(abs(numbers))))
         least, greatest = self.extremes(numbers)
         return max(greatest, -least, 0.0)
 
 
 HOST = Vectors()
+
+
+def _greatest(numbers: Any) -> Any:
+    """On a short array, `argmax` takes a fifth of the time of `max`. It finds a NaN too."""
+    short = type(numbers) is np.ndarray and numbers.size < _SHORT
+    return numbers.item(numbers.argmax()) if short else numbers.max()
 
 
 def _ranges(lines: Floats) -> Ranges:

@@ -110,10 +110,9 @@ class Proposer:
         if self.phase is Phase.SHALLOW:
             return _by_krylov(operator, start, rule, context)
         steps = depth(operator.equation.rows)
-        mixing = steps <= tuning.MIXING_DEPTH
         start = start._replace(status=Status.SLOW)
-        if operator.discount < 1 or mixing:
-            start = _synchronous_while_it_pays(operator, start, rule, context, mixing)
+        if steps <= tuning.MIXING_DEPTH or _discount_bounds_sweeps(operator, steps):
+            start = _synchronous_while_it_pays(operator, start, rule, context, steps)
         if start.status is not Status.SLOW or steps > tuning.SHALLOW_DEPTH or _lingers(operator):
             return start
         self.phase = Phase.SHALLOW
@@ -155,13 +154,23 @@ def _lingers(operator: Explicit) -> bool:
     return operator.nearly_improper and operator.pairs.n_rows > (~operator.pairs.terminal).sum()
 
 
+def _discount_bounds_sweeps(operator: Explicit, steps: int) -> bool:
+    """In a deep graph, only a short horizon makes up for sweeps that carry values one step."""
+    horizon = 1 / (1 - operator.discount) if operator.discount < 1 else math.inf
+    short = horizon * operator.sweep_work < tuning.SHORT_HORIZON * operator.work
+    return short or (steps <= tuning.SHALLOW_DEPTH and horizon < math.inf)
+
+
 def _synchronous_while_it_pays(
-    operator: Explicit, start: Proposal, rule: StoppingRule, context: Context, mixing: bool
+    operator: Explicit, start: Proposal, rule: StoppingRule, context: Context, steps: int
 ) -> Proposal:
+    mixing, swept = steps <= tuning.MIXING_DEPTH, operator.sweeps_done
     trial, in_place = tuning.MIXING_TRIAL if mixing else tuning.SYNCHRONOUS_TRIAL
 
     def slow(rate: RateEstimate, remaining: float) -> bool:
-        spent = rate.work / operator.work
+        spent, sweeps = rate.work / operator.work, operator.sweeps_done - swept
+        if steps <= tuning.SHALLOW_DEPTH and sweeps > tuning.KRYLOV_SWEEPS * rate.iterations:
+            return remaining > rate.work / 4
         return spent > trial and remaining / operator.work > in_place * trial / spent
 
     return truncated_policy_iteration(operator, start, rule, context, slow)
@@ -221,6 +230,6 @@ class _Rival:
                 return False
             self.factors_fit(sweeps.values())
         # Projections are too gloomy while values are still on their way across the model.
-        trusted = narrow or spent > self.cost / 4
+        trusted = narrow or spent > self.cost / 2
         slower = (trusted and remaining > self.cost) or spent > 3 * self.cost
         return self.cost < self._budget and slower

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpkit.control.context import Context
-from mdpkit.methods.iteration import Proposal, Status, centred
+from mdpkit.methods.iteration import Proposal, Status, shift_free
 from mdpkit.model.arrays import EPSILON, Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.operators.protocol import Explicit
@@ -21,7 +21,8 @@ def dense_policy_iteration(operator: Explicit, context: Context) -> Proposal:
     operator.work_done += len(residuals) * operator.work
     context.monitor.record_all("policy_iteration", residuals, 0.0, lambda _: values)
     settled = len(residuals) < most
-    return Proposal(centred(operator, values), status=Status.REACHED if settled else Status.SLOW)
+    values = values - values[0] if shift_free(operator) else values  # small values round less
+    return Proposal(values, status=Status.REACHED if settled else Status.SLOW)
 
 
 def solve_each(equation: Equation, n: int, most: int) -> tuple[Floats, Floats]:

@@ -103,13 +103,13 @@ class RateEstimate:
     def __init__(self, operator: Operator) -> None:
         self._operator, self._began = operator, operator.work_done
         self._history: list[tuple[float, float]] = []
-        self._calls = 0
+        self.iterations = 0
         self.work = 0.0
 
     def tick(self) -> None:
         """Count an iteration's work."""
-        self._calls += 1
-        self.work = self._operator.work_done - self._began + tuning.CALL_WORK * self._calls
+        self.iterations += 1
+        self.work = self._operator.work_done - self._began + tuning.CALL_WORK * self.iterations
 
     def remaining(self, excess: float) -> float:
         """Note that the residual is `excess` times the goal, and project."""

@@ -79,6 +79,7 @@ def _sweep(
     operator: Operator, chain: PolicyOperator, values: Floats, count: int
 ) -> tuple[Floats, float]:
     operator.work_done += count * (operator.sweep_work + tuning.CALL_WORK // 2)
+    operator.sweeps_done += count
     swept, low, high = chain.sweep(values, count)
     return swept, residual(operator, low, high)
 

@@ -19,14 +19,14 @@ FAIR = 1e-15  # a mean this small, beside the mean size of its terms, is 0
 
 def frozen(array: AnyArray) -> AnyArray:
     """Make `array` read-only, and return it."""
-    array.setflags(write=False)
+    array.setflags(False)
     return array
 
 
 def pointers(counts: NDArray[Any]) -> Ints:
     """The offsets at which groups of the given sizes start, then their total."""
     offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
+    np.add.accumulate(counts, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

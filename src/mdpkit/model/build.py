@@ -62,7 +62,7 @@ def build(draft: Draft) -> MDP:
         entries = entries._replace(rewards=_read_only(draft.rewards.per_entry + base, np.float64))
     state_ptr = pointers(np.bincount(stored(draft.row_states.view(), np.int64), minlength=n))
     averagings = {None: averaging} | {name: found for name, (_, found) in means.items()}
-    states = NameIndex(draft.states, "state")
+    states, about = NameIndex(draft.states, "state"), draft.about
     mdp = MDP(
         states=draft.states,
         actions=draft.actions,
@@ -73,7 +73,7 @@ def build(draft: Draft) -> MDP:
         start=start_distribution(draft.start, states),
         labels={name: state_mask(chosen, states) for name, chosen in draft.labels.items()},
         named_row_rewards={name: stored(given, np.float64) for name, (given, _) in means.items()},
-        about=dataclasses.replace(draft.about, notes=(*draft.about.notes, *notes)),
+        about=dataclasses.replace(about, notes=(*about.notes, *notes)) if notes else about,
         terminal_rewards=terminal_rewards,
         averaging={k: v if order is None else v.take(order) for k, v in averagings.items()},
         given_rows=_inverse(order, len(forbidden)) if draft.keep_pair_order else None,
@@ -160,8 +160,8 @@ def _check_rows(
 def _row_order(draft: Draft, forbidden: Bools, faults: RowFaults) -> Ints | None:
     """The rows to store, by state and action; None if that is all of them, as they come."""
     pairs = draft.row_states.astype(np.int64) * len(draft.actions) + draft.row_actions
-    if (pairs[1:] > pairs[:-1]).all():
-        return np.flatnonzero(~forbidden) if forbidden.any() else None
+    if not np.count_nonzero(pairs[1:] <= pairs[:-1]):
+        return np.flatnonzero(~forbidden) if np.count_nonzero(forbidden) else None
     order = np.argsort(pairs, kind="stable")
     words = "this pair is listed twice. Keep one, or give the other an action of its own."
     faults.add_rows(order[1:][np.diff(pairs[order]) == 0], lambda _: (None, words))

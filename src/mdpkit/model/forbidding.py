@@ -10,7 +10,7 @@ from mdpkit.model.faults import RowFaults
 def forbidden_rows(rewards: Floats, minimize: bool, faults: RowFaults) -> Bools:
     """The rows that an infinitely bad reward drops. Other non-finite rewards are faults."""
     finite = np.isfinite(rewards)
-    if finite.all():
+    if np.count_nonzero(finite) == len(finite):
         return ~finite
     worst = _worst(minimize)
     forbidden: Bools = rewards == worst
@@ -30,7 +30,7 @@ def checked_terminal_rewards(
     given: Floats | None, forbidden: Bools, minimize: bool, faults: RowFaults
 ) -> Floats | None:
     """The value of each state without rows. One whose every action is forbidden has the worst."""
-    if given is None and not forbidden.any():
+    if given is None and not np.count_nonzero(forbidden):
         return None
     worst, n = _worst(minimize), len(faults.states)
     values = np.zeros(n) if given is None else np.array(given, float)

@@ -44,9 +44,9 @@ class Pairs:
 
     def marking(self, policy: Ints) -> Bools:
         """Which rows `policy` takes."""
-        taken = np.zeros(self.n_rows, bool)
-        taken[policy[policy >= 0]] = True
-        return taken
+        taken = np.zeros(self.n_rows + 1, bool)  # the last is for -1
+        taken[policy] = True
+        return taken[:-1]
 
     def states_with(self, rows: Bools) -> Bools:
         """Which states own one of the marked rows."""

@@ -25,7 +25,7 @@ class Survey:
     ) -> None:
         n_rows, self._row_ptr = len(row_ptr) - 1, row_ptr
         self.mass, self._flags = np.empty(n_rows), np.empty(n_rows, np.int8)
-        arrays = (frozen(array.view()) for array in (row_ptr, targets, probabilities, ending))
+        arrays = [frozen(array.view()) for array in (row_ptr, targets, probabilities, ending)]
         ranges = equal_ranges(n_rows, useful_threads(len(targets)))
         self.mass_error = max(over(ranges, _survey, *arrays, n_states, self.mass, self._flags))
         """The most that a row's exact sum can differ from 1."""

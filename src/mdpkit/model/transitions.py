@@ -47,7 +47,8 @@ class Transitions(Pairs):
     @cached_property
     def width(self) -> int:
         """The most entries in a row."""
-        return int((self.row_ptr[1:] - self.row_ptr[:-1]).max(initial=0))
+        lengths = self.row_ptr[1:] - self.row_ptr[:-1]
+        return int(lengths[lengths.argmax()]) if len(lengths) else 0
 
     @cached_property
     def mass_error(self) -> float:

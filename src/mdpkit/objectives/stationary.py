@@ -81,7 +81,7 @@ class Stationary(Objective):
         )
         return break_ties(
             *(task.equation, task.graph, certificate, spare),
-            *(resolution * self.small_rewards_matter, task.context.later()),
+            *(resolution * self.small_rewards_matter, task.context),
         )
 
     def _avoiding_forbidden(self, task: Task) -> Certificate:

@@ -83,7 +83,7 @@ class Operator(ABC):
         self.pairs: Pairs = equation.rows  # this process's, on the host
         self.n_states = self.pairs.n_states  # of all processes, as are the rest
         self.width, self.work, self.sweep_work = self._measure()
-        self.work_done = 0
+        self.work_done = self.sweeps_done = 0
 
     def _measure(self) -> tuple[int, int, int]:
         """The most terms in a mean, and the work of a backup and of a policy's sweep."""
@@ -104,7 +104,8 @@ class Operator(ABC):
     def stochastic(self) -> bool:
         """Whether no episode ever ends."""
         rows = self.equation.rows
-        return not self.vectors.greatest(bool(rows.ending.any() or rows.terminal.any()))[0]
+        ends = np.count_nonzero(rows.terminal) or np.count_nonzero(rows.ending > 0)
+        return not self.vectors.greatest(bool(ends))[0]
 
     @cached_property
     def best_rewards(self) -> tuple[Floats, Ints]:

@@ -42,23 +42,29 @@ class Backup(Sealed):
         """By default of values of 0, which needs no transitions."""
         best, policy = operator.best_rewards
         if values is not None:
-            return Backup(SEAL, operator, values, best, policy, 0.0, 0.0, 0.0).then(values, margin)
+            return _backup(operator, values, best, policy, margin, _Elimination(operator))
         low, high = operator.vectors.extremes(best)
         return Backup(SEAL, operator, operator.zeros(), best, policy, low, high, 0.0)
 
     def then(self, values: Floats, margin: float = 0.0) -> "Backup":
         """The backup of other values. A state keeps its row unless another wins by `margin`."""
-        operator, like = self.operator, self.improved
-        require(
-            values.shape == like.shape and values.dtype == like.dtype, "a double for each state"
-        )
-        elimination = self._elimination or _Elimination(operator)
-        ceilings, freeze = elimination.ceilings(values), operator.vectors.frozen
-        improved, policy, low, high, size = operator.backup(values, self.policy, margin, ceilings)
-        improved, policy = freeze(improved), freeze(policy)
-        return Backup(
-            SEAL, operator, values, improved, policy, low, high, size, margin, elimination
-        )
+        elimination = self._elimination or _Elimination(self.operator)
+        return _backup(self.operator, values, self.improved, self.policy, margin, elimination)
+
+
+def _backup(
+    operator: Operator,
+    values: Floats,
+    like: Floats,
+    held: Ints,
+    margin: float,
+    elimination: "_Elimination",
+) -> Backup:
+    require(values.shape == like.shape and values.dtype == like.dtype, "a double for each state")
+    ceilings, freeze = elimination.ceilings(values), operator.vectors.frozen
+    improved, policy, low, high, size = operator.backup(values, held, margin, ceilings)
+    improved, policy = freeze(improved), freeze(policy)
+    return Backup(SEAL, operator, values, improved, policy, low, high, size, margin, elimination)
 
 
 class _Elimination:

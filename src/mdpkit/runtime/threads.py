@@ -55,6 +55,8 @@ def in_parallel(work: Callable[[A], R], shares: Sequence[A]) -> list[R]:
 
 
 def equal_ranges(count: int, parts: int) -> Ranges:
+    if parts == 1:
+        return [(0, count)]
     return list(pairwise(count * part // parts for part in range(parts + 1)))
 
 

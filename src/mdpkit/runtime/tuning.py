@@ -17,6 +17,8 @@ INTERPRETED_SECONDS = 1.0  # about what loading Numba and the cached kernels tak
 # Synchronous sweeps
 ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]
 ELIMINATION_LENGTH = 4  # shorter rows cost less to read than to skip [queue]
+REPEATED_ENTRIES = 500_000  # the smallest model in which repeated rows are looked for
+REPEATS = 6  # rows for each distinct one, from which each is read only once [inventory]
 WIDEST_POLICY_TABLE = 100  # longer rows stream well from where they are [dense]
 FIRST_REDUCTION = 0.03  # of the residual, by sweeps, while the policy still changes [savings]
 SWEEPS_PER_POLICY = 10, 60  # the least and the most, unless sweeps are cheap beside a backup
@@ -33,11 +35,13 @@ SYNCHRONOUS_TRIAL = 12, 200  # passes to try, and passes still projected, before
 MIXING_TRIAL = 60, 500  # the same, on a graph that mixes fast [garnet]
 BALL = 3000  # states, by which a graph is told to mix fast, or to be shallow
 MIXING_DEPTH, SHALLOW_DEPTH = 7, 22  # steps to reach them; a square grid needs 39, and a cube 13
+SHORT_HORIZON = 15  # the passes that as many sweeps as the horizon has steps may cost [forest]
+KRYLOV_SWEEPS = 20  # for each policy, from which the Krylov method evaluates it sooner [battery]
 IN_PLACE_TRIAL = 250  # passes, before Gauss-Seidel gives way to the Krylov method [queue]
 DEVICE_TRIAL = 50, 5000  # the same, before a GPU hands back to the host
 NARROW_BAND = 16  # the longest move, in states, of a model that is nearly a line [chain]
 WORK_BEFORE_COSTING = 1000, 100  # a factorisation, for each state: in general, and on a line
-CHEAP_FACTORS = 1000  # passes; dearer ones wait until the Krylov method has had as long
+CHEAP_FACTORS = 200  # passes; dearer ones wait until the Krylov method has had as long
 FACTORISATIONS = 6  # that policy iteration needs after a warm start [queue]
 
 # Gauss-Seidel

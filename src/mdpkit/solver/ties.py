@@ -36,8 +36,9 @@ def break_ties(
         policy = certificate.choices().policy
         idling = equation.rewards[policy] / (1 - equation.discount)
         hidden = np.minimum(abs(values), abs(values - idling)) <= resolution
-        if not (hidden & ~rows.terminal).any():
+        if not np.count_nonzero(hidden & (policy >= 0)):
             return policy  # the discount already prefers haste
+    context = context.later()
     choices = headed = certificate.choices(spare)
     near_optimal = choices.near_optimal
     if np.count_nonzero(near_optimal) == np.count_nonzero(rows.states_with(near_optimal)):

@@ -1,6 +1,5 @@
 """Steps that several sources take on the way to a draft."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -62,15 +61,12 @@ def configured(
     labels: Mapping[str, Any] | None,
     rescale: bool = False,
 ) -> Draft:
-    """`draft` with the user's settings in place of its own, where the user gave any."""
-    return dataclasses.replace(
-        draft,
-        discount=draft.discount if discount is None else discount,
-        minimize=draft.minimize if minimize is None else minimize,
-        start=draft.start if start is None else start,
-        rescale=draft.rescale or bool(rescale),
-        labels={**draft.labels, **(labels or {})},
-    )
+    """Put the user's settings in place of the draft's own, where the user gave any."""
+    draft.discount = draft.discount if discount is None else discount
+    draft.minimize = draft.minimize if minimize is None else minimize
+    draft.start = draft.start if start is None else start
+    draft.rescale, draft.labels = draft.rescale or bool(rescale), {**draft.labels, **(labels or {})}
+    return draft
 
 
 def positions_in(wanted: Collection[Any], names: Sequence[Any]) -> Ints:

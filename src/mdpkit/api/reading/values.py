@@ -90,7 +90,7 @@ class Values:
         """Return the horizon."""
         horizon = self.objective.horizon
         end = math.inf if horizon is None else max(horizon + beyond, 1)
-        if not (isinstance(step, Integral) and 0 <= step < end):
+        if not (isinstance(step, int | Integral) and 0 <= step < end):
             raise ModelError(
                 f"There is no step {step}: the horizon is {horizon}, and steps count from 0."
             )

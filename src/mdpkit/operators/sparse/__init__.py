@@ -11,8 +11,10 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.sharing import Sharing, Space, Sparse
 from mdpkit.operators.protocol import Affine, Ceilings, Explicit, Image, Images
 from mdpkit.operators.repeating import repeated_backups
+from mdpkit.operators.shared import SharedOperator
 from mdpkit.operators.sparse import advantage_kernels, sweep_kernels
 from mdpkit.operators.sparse.policy_rows import PolicyRows
+from mdpkit.operators.sparse.repeated import as_shared
 from mdpkit.runtime import tuning
 from mdpkit.runtime.threads import Ranges, over, useful_threads
 
@@ -119,6 +121,31 @@ class WholeSparseRows(SparseRows, Explicit):
     ) -> None:
         super().__init__(equation, vectors, threads)
         self.graph = graph or Graph(equation.rows)
+        self._shared: SharedOperator | None = None
+
+    def _sharing(self) -> SharedOperator | None:
+        """Its sums have the same terms as ours, so `row_error` covers them."""
+        if self._shared is None and (rows := as_shared(self.equation.rows, self.threads)):
+            equation = Equation(rows, self.rewards, self.discount)
+            self._shared = SharedOperator(equation, self.vectors, self.threads)
+        return self._shared
+
+    def first_ceilings(self) -> Floats | None:
+        return (self._sharing() or super()).first_ceilings()
+
+    def backup(
+        self, values: Floats, held: Ints, margin: float = 0.0, ceilings: Ceilings | None = None
+    ) -> Image:
+        if shared := self._sharing():
+            self.work_done += shared.work
+        return (shared or super()).backup(values, held, margin, ceilings)
+
+    def expectation(self, values: Floats) -> Floats:
+        return (self._sharing() or super()).expectation(values)
+
+    def drop_cache(self) -> None:
+        super().drop_cache()
+        self._shared = None
 
     def backups(self, values: Floats, held: Ints, margin: float, count: int) -> Images | None:
         if self._eliminates:

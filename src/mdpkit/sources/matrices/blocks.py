@@ -63,7 +63,9 @@ def _places(axis: Axis, index: NameIndex, what: str) -> Ints:
 
 def is_nested(given: Any) -> bool:
     """Whether `given` holds labels or a None, so that it is more than an array."""
-    if isinstance(given, np.ndarray) and given.dtype == object:
+    if isinstance(given, np.ndarray):
+        if given.dtype.kind != "O":
+            return False
         given = given.tolist()
     if not isinstance(given, list | tuple):
         return given is None or isinstance(given, Mapping) or axis_labels(given) is not None

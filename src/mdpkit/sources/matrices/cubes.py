@@ -65,8 +65,7 @@ def arrays_draft(
     draft = Draft(
         counted_names(states, n_states, "state"),
         counted_names(actions, n_actions, "action"),
-        np.arange(n_states).repeat(n_actions),
-        np.tile(np.arange(n_actions), n_states),
+        *np.divmod(np.arange(n_states * n_actions), max(n_actions, 1)),
         *rows,
         rescale=rescale,
         owned=True,
@@ -92,7 +91,7 @@ def _payment(table: _Cube, what: str, shape: Any, layout: str, rows: GivenRows) 
         )
     values = table.parts.toarray() if is_sparse(table.parts) else table.parts
     by_state = values[:, None] if values.ndim == 1 else values
-    rewards = Rewards(np.broadcast_to(by_state, (n_states, n_actions)).ravel())
+    rewards = Rewards(np.full((n_states, n_actions), by_state, float).ravel())
     if by_state.shape == (n_states, 1):
         return Payment(rewards, values.ravel())
     return Payment(rewards, by_pair=values.ndim > 0)

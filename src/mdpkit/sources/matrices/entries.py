@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Floats, Ints, owners, pointers
+from mdpkit.model.arrays import Floats, Ints, frozen, owners
 from mdpkit.model.draft import Rewards
 from mdpkit.model.names import given_names
+from mdpkit.runtime.compiler import kernel, unsigned
 
 
 class GivenRows(NamedTuple):
@@ -61,10 +62,25 @@ def sparse_rows(matrix: Any) -> GivenRows:
         matrix = matrix.tocsr()
         used = slice(matrix.indptr[-1])
         return GivenRows(matrix.indptr, matrix.indices[used], matrix.data[used])
-    present = matrix != 0
-    columns = np.broadcast_to(np.arange(matrix.shape[-1], dtype=np.int32), matrix.shape)
-    counts = np.count_nonzero(present, axis=-1).ravel()
-    return GivenRows(pointers(counts), columns[present], matrix[present])
+    cube = matrix if matrix.ndim == 3 else matrix[None]
+    size = np.count_nonzero(cube)
+    row_ptr = np.zeros(cube.shape[0] * cube.shape[1] + 1, np.int64)
+    rows = GivenRows(row_ptr, np.empty(size + 1, np.int32), np.empty(size + 1))
+    _compress(frozen((cube if cube.dtype.char in "fd" else cube.astype(float)).view()), *rows)
+    return GivenRows(row_ptr, rows.targets[:size], rows.probabilities[:size])
+
+
+@kernel
+def _compress(cube: Floats, row_ptr: Ints, targets: Ints, probabilities: Floats) -> None:
+    """Each number is written, and kept if it is not 0, so the entries need one place to spare."""
+    filled, (count, lines, columns) = 0, cube.shape
+    for row in range(count * lines):
+        line = cube[row // lines, row % lines]
+        for column in range(columns):
+            number = line[column]
+            targets[unsigned(filled)], probabilities[unsigned(filled)] = column, number
+            filled += number != 0
+        row_ptr[row + 1] = filled
 
 
 def transition_rewards(matrix: Any, rows: GivenRows) -> Rewards:

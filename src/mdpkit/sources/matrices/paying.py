@@ -34,7 +34,8 @@ def paid(
     others = {name: payment(rewards, f"The reward {name!r}") for name, rewards in named.items()}
     dropped = _dropped_rows(draft, own, absent)
     terminal = np.ones(len(draft.states), bool)
-    terminal[draft.row_states[~dropped] if dropped.any() else draft.row_states] = False
+    any_dropped = np.count_nonzero(dropped)
+    terminal[draft.row_states[~dropped] if any_dropped else draft.row_states] = False
     for name, other in others.items():
         if (values := _terminal_rewards(draft, other, terminal)) is not None:
             state = draft.states[values.nonzero()[0][0]]
@@ -44,7 +45,7 @@ def paid(
             )
     draft.terminal_rewards = _terminal_rewards(draft, own, terminal)
     draft.rewards, draft.named_rewards = own.rewards, {k: v.rewards for k, v in others.items()}
-    if not dropped.any():
+    if not any_dropped:
         return draft
     if zeros := len(np.unique(draft.row_states[terminal[draft.row_states] & ~absent])):
         draft.about = Metadata(notes=(f"{zeros:,} states have only zeros in P, so are terminal.",))
@@ -54,7 +55,7 @@ def paid(
 def _dropped_rows(draft: Draft, own: Payment, absent: Any) -> Bools:
     """Rows of zeros go only where they can have one meaning. `build` takes the forbidden ones."""
     empty: Bools = draft.row_ptr[1:] == draft.row_ptr[:-1]
-    if not empty.any():
+    if not np.count_nonzero(empty):
         return empty
     if own.rewards.per_row is not None:
         empty &= ~np.isinf(own.rewards.per_row)
@@ -78,7 +79,7 @@ def _dropped_rows(draft: Draft, own: Payment, absent: Any) -> Bools:
 
 def _terminal_rewards(draft: Draft, payment: Payment, terminal: Bools) -> Floats | None:
     """A terminal state's own reward, or the one that all its pairs were given."""
-    if not terminal.any():
+    if not np.count_nonzero(terminal):
         return None
     values = np.where(terminal, 0.0 if payment.by_state is None else payment.by_state, 0.0)
     if payment.by_pair and (per_row := payment.rewards.per_row) is not None:

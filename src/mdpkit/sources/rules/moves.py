@@ -8,11 +8,11 @@ import numpy as np
 
 from mdpkit.model import packing
 from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, pointers
+from mdpkit.model.repeats import distinct_rows
 from mdpkit.model.shared_rows import NOWHERE, SharedRows
 from mdpkit.model.sharing import Sharing, Sparse, Stage
 from mdpkit.model.variables import positions
 from mdpkit.runtime import tuning
-from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.rules.calling import Axes, Box, Slice
 from mdpkit.sources.rules.outputs import Outputs
@@ -228,9 +228,9 @@ def _shared(keys: list[str], axes: Axes, parts: list[Sparse]) -> Group:
     chances, count = np.concatenate([part.probabilities for part in parts]), len(row_ptr) - 1
     parts.clear()
     rows = Sparse(frozen(row_ptr), frozen(columns), frozen(chances))
-    twins, slots = np.empty(count, np.int32), np.full(2 << count.bit_length(), -1, np.int32)
-    _find_twins(row_ptr, columns, chances.view(np.uint64), slots, twins)
-    firsts, table = _distinct(twins)
+    found = distinct_rows(rows, count)
+    assert found is not None
+    firsts, table = found
     return Group(keys, axes, table, outcomes, rows if len(firsts) == count else rows.take(firsts))
 
 
@@ -242,26 +242,3 @@ def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
     used = np.zeros(int(numbers.max()) + 1, bool)
     used[numbers] = True
     return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[numbers]
-
-
-@kernel
-def _find_twins(row_ptr: Ints, columns: Ints, bits: Ints, slots: Ints, twins: Ints) -> None:
-    """Each row's first equal, through a hash table whose size is a power of 2."""
-    for row in range(len(twins)):
-        start, end, code = row_ptr[row], row_ptr[row + 1], np.uint64(0)
-        for entry in range(start, end):
-            code = (code ^ bits[unsigned(entry)]) + np.uint64(columns[unsigned(entry)])
-            code = (code ^ (code >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        slot = int(code >> np.uint64(32)) & (len(slots) - 1)
-        while slots[slot] >= 0:
-            shift = row_ptr[slots[slot]] - start
-            same, entry = row_ptr[slots[slot] + 1] - shift == end, start
-            while same and entry < end:
-                same = (
-                    columns[entry] == columns[entry + shift] and bits[entry] == bits[entry + shift]
-                )
-                entry += 1
-            if same:
-                break
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = twins[row] = row if slots[slot] < 0 else slots[slot]
