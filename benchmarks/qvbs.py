@@ -9,7 +9,7 @@ from typing import Any
 import mdpkit as mk
 from benchmarks.timing import Side, Targets, row, table, take_turns
 
-EACH, MEAN = 1.0, 2.0
+EACH, MEAN = 1.5, 2.5
 
 
 def compare(folder: Path, targets: Targets) -> None:

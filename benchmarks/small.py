@@ -91,6 +91,8 @@ def main() -> int:
             0.9,
         ),
     }
+    odd = (np.arange(64)[:, None, None] + 1 + 2 * rng.integers(32, size=(64, 3, 4))) % 64
+    long["periodic"] = pack(np.full(64, 3), odd, rng.random(odd.shape), rng.random((64, 3)), 0.9)
     for name, workload in long.items():
         ours = Side(
             lambda workload=workload: model_of(workload),

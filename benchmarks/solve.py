@@ -16,7 +16,8 @@ from benchmarks.timing import Side, Targets, peak_bytes, row, table, take_turns
 from benchmarks.workloads import HELD_OUT, LARGE, SMALL, Workload, make, model_of
 from mdpkit.runtime.compiler import compile_from_now_on
 
-EACH, MEAN, SMALL_EACH, MEMORY = 2.0, 4.0, 1 / 3, 2.0
+EACH, MEAN, SMALL_EACH, MEMORY = 3.0, 5.0, 1 / 3, 2.0
+UNTUNED_EACH, UNTUNED_MEAN = 2.5, 3.5
 GROUPS = {"large": LARGE, "held-out": HELD_OUT, "small": SMALL}
 
 
@@ -56,7 +57,9 @@ def compare(name: str, options: argparse.Namespace, targets: Targets) -> float:
             f"{model_bytes / 1e6:.0f} + {added:.1f}x",
         ),
     )
-    targets.check(name, ratio, SMALL_EACH if name in SMALL else EACH)
+    targets.check(
+        name, ratio, SMALL_EACH if name in SMALL else EACH if name in LARGE else UNTUNED_EACH
+    )
     if name not in SMALL:
         targets.check(f"{name}, memory allowed over memory added", MEMORY / added, 1.0)
     return ratio
@@ -145,8 +148,11 @@ def main() -> int:
         ratios |= {name: compare(name, options, targets) for name in names}
         if names is LARGE:
             targets.mean("large families", [ratios[name] for name in names], MEAN)
+        if names is HELD_OUT:
+            targets.mean("other families", [ratios[name] for name in names], UNTUNED_MEAN)
     if "startup" in chosen:
         startup.compare(targets)
+        startup.first_solves(targets)
     if "qvbs" in chosen and options.qvbs.is_dir():
         qvbs.compare(options.qvbs, targets)
     elif "qvbs" in chosen:

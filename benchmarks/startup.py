@@ -28,6 +28,29 @@ DiscreteDP(R, Q, 0.99).solve("pi")
 """
 
 
+FIRST_SOLVE = """
+import sys, time, mdpkit
+from benchmarks.workloads import make, model_of
+workload, began = make("lake", int(sys.argv[1]) / 250_000), time.perf_counter()
+mdpkit.solve(model_of(workload)).policy
+print(time.perf_counter() - began)
+"""
+
+
+def first_solves(targets: Targets) -> None:
+    """With the kernels cached, a smaller model should never take longer than one of 20,000."""
+    table("States", "A process's first solve, s")
+
+    def seconds(states: int) -> float:
+        command = [sys.executable, "-c", FIRST_SOLVE, str(states)]
+        return min(float(subprocess.check_output(command)) for _ in range(4))
+
+    times = {states: seconds(states) for states in (20_000, 1600, 400, 100, 25)}
+    for states, own in times.items():
+        row(f"{states:,}", own)
+        targets.check(f"a first solve of {states:,} states", times[20_000] / own, 1.0)
+
+
 def compare(targets: Targets) -> None:
     table("Job", "Peer", "Peer, s", "mdpkit, s", "Ratio")
 

@@ -97,6 +97,13 @@ def test_steps_beyond_huge_values_lose_only_one_rounding(rng):
     assert_run(induction, final, bellman, [Model(bellman.equation)] * 100, True)
     assert induction.certificate().error < 1.3e-7
     assert induction.backup is None
+    for _ in range(50):
+        induction.steps_beyond(bellman, 3)
+    assert_holds(induction.certificate(), exact(final) + 250 * exact([0.1, 0]))
+    assert induction.certificate().error < 1.3e-7
+    induction.step(bellman)
+    induction.steps_beyond(bellman, 2)
+    assert_holds(induction.certificate(), exact(final) + 253 * exact([0.1, 0]))
 
 
 def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):

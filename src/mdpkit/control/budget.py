@@ -39,7 +39,15 @@ class Deadline:
 
     def __init__(self, seconds: float | None = None) -> None:
         self._at = math.inf if seconds is None else time.monotonic() + seconds
+        self._spare: float | None = None
         self.cancelled = False
+
+    def stop(self) -> None:
+        """The solve is over. Each part of its answer that is read may take the time that is left."""
+        self._spare = self.seconds_left
+
+    def renewed(self) -> "Deadline":
+        return Deadline(self.seconds_left if self._spare is None else self._spare)
 
     @property
     def seconds_left(self) -> float:

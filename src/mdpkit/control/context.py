@@ -40,9 +40,10 @@ class Context(NamedTuple):
         return Context(self.settings.automatic(), budget, Monitor([], []), self.vectors, self.kind)
 
     def later(self) -> "Context":
-        """For work that waits until a part of the answer is read: on the host, with no limits."""
+        """For work that waits until a part of the answer is read: on the host, in the time left."""
         settings = self.settings.automatic()._replace(gpu=False)
-        return Context(settings, Budget(Deadline()), Monitor([], []), self.vectors, self.kind)
+        budget = Budget(self.budget.deadline.renewed())
+        return Context(settings, budget, Monitor([], []), self.vectors, self.kind)
 
     def through(self, lift: Callable[[Floats], Floats] | None, unit: float = 1.0) -> "Context":
         """For a reduction of the model; see `Monitor.through`."""

@@ -19,7 +19,7 @@ FAIR = 1e-15  # a mean this small, beside the mean size of its terms, is 0
 
 def frozen(array: AnyArray) -> AnyArray:
     """Make `array` read-only, and return it."""
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 

@@ -1,6 +1,7 @@
 """Policies as users give them, turned into rows of the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -101,8 +102,15 @@ def action_table(policy: Policy, mdp: MDP) -> Ints:
     dtype = np.min_scalar_type(-mdp.n_actions - 1) if steps * n > 1e6 else np.dtype(int)
     require_memory(steps * n * dtype.itemsize, "The whole policy", "Use policy_at(step).")
     table, actions = np.empty((steps, n), dtype), np.append(mdp.row_actions, -1)
-    for step in range(steps):
-        table[step] = actions[policy.rows(step)]
+    # A rule holds from the step at which it takes over, back to that of the next.
+    ends = (
+        [steps + 1 - left for left in policy.change_points if left <= steps]
+        if policy.horizon
+        else [steps]
+    )
+    table[max(ends, default=0) :] = -1
+    for end, start in pairwise([*ends, 0]) if steps else ():
+        table[start:end] = actions[policy.rows(end - 1)]
     return table
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mdpkit.control.budget import Cause, Failure
+from mdpkit.control.budget import Abandoned, Cause, Failure
 from mdpkit.control.context import Context
 from mdpkit.graph.end_components import end_components
 from mdpkit.graph.quotient import restrict
@@ -101,12 +101,12 @@ class Average(Stationary):
 
         def evaluation() -> tuple[Certificate, Certificate]:
             if (both := improver().evaluation()) is None:
-                raise long_run.refusal("bias")
+                raise long_run.refusal("bias", task.context)
             return both
 
         def action_values() -> Certificate:
             if improver().unfinished:
-                raise long_run.refusal("relative value of each action")
+                raise long_run.refusal("relative value of each action", task.context)
             return relative_values(task.context.operator(task.whole), found, *evaluation())
 
         def bias() -> Certificate:
@@ -140,6 +140,7 @@ class _Improvement:
                 break
 
     def evaluation(self) -> GainAndBias:
+        self._context = self._task.context.later()  # it may be asked for long after the policy
         return self._evaluated(self.policy)
 
     def _may_improve(self) -> bool:
@@ -166,11 +167,14 @@ class _Improvement:
                 replace(chain, rows=rows.written),
                 context._replace(kind=WholeSparseRows),
             )
-        return long_run.gain_and_bias(context.operator(chain).need_affine(), context)
+        try:
+            return long_run.gain_and_bias(context.operator(chain).need_affine(), context)
+        except Abandoned:
+            return None
 
     def _leads(self) -> Floats | None:
         """The least by which each row's Q exceeds that of the policy's own."""
-        if (both := self.evaluation()) is None:
+        if (both := self._evaluated(self.policy)) is None:
             return None
         whole = self._task.whole
         q = relative_values(self._context.operator(whole), self._optimum, *both)

@@ -121,11 +121,12 @@ class Operator(ABC):
         if self.discount < tuning.NEARLY_UNDISCOUNTED or self.stochastic:
             return False
         sizes, largest = abs(self.best_rewards[0]), self.vectors.largest
-        little, equation = tuning.NEARLY_FREE * largest(sizes), self.equation
-        passing = self.pairs.states_with(
-            (equation.rows.ending < 1) & (abs(equation.rewards) < little)
-        )
-        return largest((sizes < little) & self.vectors.upload(passing)) > 0
+        little, ending = tuning.NEARLY_FREE * largest(sizes), self.equation.rows.ending
+        if largest(free := sizes < little) <= 0:
+            return False
+        rewards = self.equation.rewards
+        passing = self.pairs.states_with((ending < 1) & (rewards > -little))
+        return largest(free & self.vectors.upload(passing)) > 0
 
     @abstractmethod
     def backup(

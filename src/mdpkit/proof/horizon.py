@@ -52,6 +52,7 @@ class Induction:
         self.values = final.copy()
         self.backup: Backup | None = None
         self._error = self._step_error = self._reward_error = 0.0
+        self._unrounded: tuple[Floats, Floats, float] | None = None  # values, what they lack, error
 
     def step(self, operator: Operator) -> Ints:
         """Take one more step back, and return its policy."""
@@ -88,10 +89,14 @@ class Induction:
     def steps_beyond(self, operator: Affine, count: int) -> Images:
         """The same for what is added to the present values, which rounds less; see `refinement`."""
         base = grounded(operator, self.values)
-        self.values = self.values - base
+        if self._unrounded and self._unrounded[0] is self.values:
+            _, self.values, self._error = self._unrounded
+        else:
+            self.values = self.values - base
         taken = self.steps(reduced(operator, base), count)
+        (self.values, lost), self.backup = two_sum(base, self.values), None
+        self._unrounded = self.values, lost, self._error
         taken = taken._replace(improved=frozen(taken.improved + base))
-        self.values, self.backup = taken.improved[-1], None
         self._error = up(self._error + EPSILON * operator.vectors.magnitude(taken.improved))
         return taken
 

@@ -8,9 +8,12 @@ watches only a kernel's own file: keep each `helper` beside the kernels that cal
 import functools
 import importlib
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -67,11 +70,24 @@ class kernel(Generic[R]):
     def version(self, args: tuple[Any, ...]) -> Callable[..., R]:
         """The one that suits these arguments: interpreted, or compiled."""
         if self._compiled is None:
-            if _largest_size(args) * tuning.SECONDS_PER_ELEMENT < _interpreter_seconds_left:
+            seconds = _largest_size(args) * tuning.SECONDS_PER_ELEMENT
+            if seconds >= _interpreter_seconds_left:
+                compile_from_now_on()
+            elif not (_loading_pays(seconds) and self._is_cached):
                 return self._interpret
-            compile_from_now_on()
             self._compiled = _compile(self._function)
         return self._compiled
+
+    @functools.cached_property
+    def _is_cached(self) -> bool:
+        """Where Numba keeps its index files, by its documentation. Asking it would load it."""
+        code = self._function.__code__
+        source, (major, minor) = Path(code.co_filename), sys.version_info[:2]
+        name = f"{source.stem}.{code.co_name}-{code.co_firstlineno}.py{major}{minor}.nbi"
+        if folder := os.environ.get("NUMBA_CACHE_DIR"):
+            return any(Path(folder).glob(f"*/{name}"))
+        own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba")
+        return (source.parent / "__pycache__" / name).exists() or any(own.glob(f"*/{name}"))
 
     def _interpret(self, *args: Any) -> R:
         global _interpreter_seconds_left
@@ -80,6 +96,17 @@ class kernel(Generic[R]):
             result = self._function(*args)
         _interpreter_seconds_left -= time.thread_time() - began
         return result
+
+
+def _loading_pays(seconds: float) -> bool:
+    """For a cached kernel, given the time of one interpreted call. A solve makes dozens."""
+    spent = tuning.INTERPRETED_SECONDS - _interpreter_seconds_left
+    if spent < 0:  # told never to compile
+        return False
+    return (
+        "mdpkit.runtime.intrinsics" in sys.modules
+        or spent + tuning.KERNEL_CALLS * seconds > tuning.LOADING_SECONDS
+    )
 
 
 def _largest_size(argument: Any) -> int:

@@ -12,7 +12,9 @@ TEAM_GAIN = 4  # how much less work serves a team, whose threads stay awake betw
 CALL_WORK = 20_000  # the Python around one kernel call
 LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
-INTERPRETED_SECONDS = 1.0  # about what loading Numba and the cached kernels takes
+INTERPRETED_SECONDS = 1.0  # before a process waits for the compiler
+LOADING_SECONDS = 0.25  # about what loading Numba and the cached kernels takes
+KERNEL_CALLS = 25  # in the solve of a small model
 
 # Synchronous sweeps
 ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]
@@ -87,6 +89,7 @@ RATIONAL_WORK = 2e7  # roughly microseconds
 
 # Policies that can linger almost for ever [FrozenLake 500x500]
 NEARLY_UNDISCOUNTED = 1 - 2e-5
+ROUGH_STEPS = 20  # for GUESSED_STEPS, since the first values may serve only to find the plateaus
 NEARLY_FREE = 1e-5  # a reward, beside the largest
 STEP_PENALTY = 2e-6  # of the tolerance, so that episodes of 100,000 steps lose a fifth of it
 FLAT = 2e-4  # of the tolerance: far above the penalty, and so above the residuals
@@ -116,7 +119,7 @@ WRITTEN_WORK = 20_000  # a model with fewer pairs and cells is written out, if t
 WRITTEN_ENTRIES = 300_000
 SWEEPS_PER_SAVING = 9  # for each policy, times the share of a backup that a sweep saves [fleet]
 FEW_SWEEPS_TRIAL = 30, 400  # in backups: before that method is judged, and the most it may need
-LONG_RUN = 200  # steps, for which it pays to take the values out of the rewards
+LONG_RUN = 200  # steps, after which values that keep growing are taken out of the rewards
 VALUES_AT_ONCE = 2**17  # of the steps of a horizon that one call takes, so that they fit a cache
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for
 WRITTEN_CHAIN = 2_000_000  # the transitions of a policy that are written out to find its bias

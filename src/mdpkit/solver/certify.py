@@ -168,7 +168,7 @@ class _Loop:
         own = scale if isinstance(scale, float) else scale[operator.pairs.row_states]
         pay = np.maximum(advantages / bonus, -1e30 * own)
         pay += own
-        work = operator.work_done / 3 + 100 * operator.work + 1e7 if self._quickly else math.inf
+        work = operator.work_done / 20 + 100 * operator.work + 1e7 if self._quickly else math.inf
         context = self._context.aside(tuning.WEIGHTS_EFFORT, work)
         start, rule = Proposal(operator.zeros()), StoppingRule(scale / 5)
         found = self._propose(operator.with_rewards(pay), start, rule, context)

@@ -1,6 +1,7 @@
 """Solve one equation to a tolerance, by whatever it takes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mdpkit.operators.protocol import Explicit, Operator
 from mdpkit.proof import reductions
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.tolerance import Tolerance
+from mdpkit.runtime import tuning
 from mdpkit.solver.certify import certify
 from mdpkit.solver.perturbation import certify_between_bounds
 
@@ -84,12 +86,13 @@ def _escalation(
 
     # 1. Propose and prove, refining the values where rounding is in the way.
     begun = _clipped(operator, start)
-    yield (found := certify(operator, tolerance, begun, context, proposer, quickly=bool(lingering)))
+    first = partial(certify, steps=tuning.ROUGH_STEPS, quickly=True) if lingering else certify
+    yield (found := first(operator, tolerance, begun, context, proposer))
     # 2. A warm start or a GPU is only a help. It may mislead, and then the host starts afresh.
     if start.values is not None or context.settings.gpu:
         context = context._replace(settings=context.settings._replace(gpu=False))
         proposer = Proposer()
-        found = certify(operator, tolerance, Proposal(), context, proposer, quickly=bool(lingering))
+        found = first(operator, tolerance, Proposal(), context, proposer)
         yield found
     # 3. Where a policy can linger, enclose the answer, or else spare no effort on the weights.
     if lingering:

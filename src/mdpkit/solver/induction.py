@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.methods import rational_policy_iteration as rational
-from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats, Ints
 from mdpkit.model.pairs import Pairs
 from mdpkit.model.policy import Policy
 from mdpkit.operators.protocol import Images, Operator
@@ -73,7 +73,7 @@ def _escalation(
     following = start = plain.certificate()
     watch = problem.watch or (lambda *_: None)
     watch(range(1), lambda _: start)
-    for stage, taken, last in _plain_steps(problem, plain, context):
+    for stage, taken, last in _plain_steps(problem, plain, tolerance, context):
         at = plain.earlier(taken)
         count, done, operator = len(taken.changes), horizon - left, stage.operator
         policy.extend(done + 1, stage.in_model(taken.policies))
@@ -135,24 +135,34 @@ def _extrapolated(
 
 
 def _plain_steps(
-    problem: Problem, plain: Induction, context: Context
+    problem: Problem, plain: Induction, tolerance: Tolerance, context: Context
 ) -> Iterator[tuple[Stage, Images, bool]]:
     """In runs that grow. Also say whether every earlier step has the same stage."""
     done, longest = 0, 1 + tuning.VALUES_AT_ONCE // (1 + len(problem.final))
-    growing = False  # values that keep growing would round ever more coarsely
+    gain = 0.0  # values that keep growing would round ever more coarsely
     for stage in problem.stages(context.iterations_left >= problem.horizon):
         end = done + stage.span
         while done < end:
             if context.exhausted():
                 return
-            count = int(min(end - done, max(done, 1), longest, context.iterations_left))
-            explicit = stage.operator.explicit()
-            if growing and explicit and count > tuning.LONG_RUN and type(plain) is Induction:
-                taken = plain.steps_beyond(explicit, count)
+            count, explicit = min(end - done, max(done, 1), longest), stage.operator.explicit()
+            count = int(min(count, context.iterations_left))
+            if gain and explicit and done > tuning.LONG_RUN and not tolerance.proportional:
+                # Each step of a run rounds in proportion to all that the run gains.
+                allowed = max(tolerance.absolute / problem.horizon / gain, tolerance.relative)
+                most = max(int(allowed / (2 * explicit.row_error + 64 * EPSILON)), 16)
+                taken = plain.steps_beyond(explicit, min(count, most))
             else:
                 taken = plain.steps(stage.operator, stage.span if stage.stacked else count)
             done += len(taken.changes)
-            growing = len(taken.changes) > 1 and taken.changes[-1] > taken.changes[0] / 2
+            first, last = taken.changes[0], taken.changes[-1]
+            gain = (
+                last
+                if len(taken.changes) > 1
+                and last > 0.9 * first
+                and stage.operator.discount > tuning.NEARLY_UNDISCOUNTED
+                else 0.0
+            )
             yield stage, taken, end == problem.horizon
 
 

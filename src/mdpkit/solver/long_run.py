@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import repeat
 from typing import Protocol
 
 import numpy as np
 
+from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
-from mdpkit.errors import ConvergenceError
+from mdpkit.errors import ConvergenceError, setting
 from mdpkit.graph.end_components import EndComponents, end_components
 from mdpkit.graph.forward_search import reachable_from
 from mdpkit.graph.reachability import Graph
@@ -51,11 +53,12 @@ def shares_of_time(chain: Transitions, start: Floats, context: Context) -> Certi
 def _good_enough(found: Iterator[Certificate], context: Context) -> Certificate:
     """The first within the tolerance, or else the last."""
     best = None
-    for best in found:
-        if occupancy_tolerance(context.settings.tol).accepts(best, context.vectors):
-            break
+    with suppress(Abandoned):
+        for best in found:
+            if occupancy_tolerance(context.settings.tol).accepts(best, context.vectors):
+                break
     if best is None:
-        raise refusal("occupancy")
+        raise refusal("occupancy", context)
     return best
 
 
@@ -85,9 +88,12 @@ def occupancy_tolerance(tol: float) -> Tolerance:
     return Tolerance(tol, tol, shrinks=False)
 
 
-def refusal(what: str) -> ConvergenceError:
+def refusal(what: str, context: Context | None = None) -> ConvergenceError:
+    limit = context and context.settings.time_limit
+    hurried = f", or {setting('time_limit', limit)} s has left too little time" if limit else ""
     return ConvergenceError(
-        f"The {what} could not be proved within tol: under this policy the chain mixes too slowly."
+        f"The {what} could not be proved within tol: under this policy the chain mixes too "
+        f"slowly{hurried}."
     )
 
 
@@ -97,7 +103,8 @@ def frequent_states(chain: Transitions, classes: EndComponents, context: Context
     inside, shares = chain.of_states(classes.labels >= 0), (classes.labels >= 0).astype(float)
     if len(recurrent) > classes.number:
         solve = ChainSolver(inside, 1 - 1e-13, context)
-        shares = np.nan_to_num(np.abs(solve(shares, transposed=True, reduction=1e-3)))
+        with suppress(Abandoned):
+            shares = np.nan_to_num(np.abs(solve(shares, transposed=True, reduction=1e-3)))
     order = recurrent[np.lexsort((shares[recurrent], classes.labels[recurrent]))]
     roots = np.zeros(chain.n_states, bool)
     roots[order[np.cumsum(np.bincount(classes.labels[recurrent])) - 1]] = True

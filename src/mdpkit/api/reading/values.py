@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from mdpkit.api.arguments import Asked
-from mdpkit.control.budget import Cause
+from mdpkit.control.budget import Budget, Cause
 from mdpkit.control.context import Context
+from mdpkit.control.monitor import Monitor
 from mdpkit.display.words import bound_text
 from mdpkit.errors import ConvergenceError, ModelError
 from mdpkit.model.arrays import Floats
@@ -40,6 +41,8 @@ class Values:
         self.error_bound: float = context.vectors.largest(certificate.error)
         """The largest error in any value that the proof allows."""
         self._settings, (self.residuals, methods, *_) = context.settings, context.monitor
+        self._deadline = context.budget.deadline
+        self._deadline.stop()
         self.tol: float = self._settings.tol
         asked_for = self._settings.method
         self.method = " + ".join(methods) or asked_for.replace("auto", "graph_analysis")
@@ -59,7 +62,7 @@ class Values:
 
     @property
     def _later(self) -> Context:
-        return Context.begin(self._settings).later()
+        return Context(self._settings, Budget(self._deadline), Monitor([], [])).later()
 
     @property
     def start_value(self) -> float | None:
@@ -140,7 +143,8 @@ class Values:
             "_action_values": self._action_values,
             "_bias": self._bias,
         }
-        return self.__dict__ | {name: work and Known(work) for name, work in later.items()}
+        kept = {name: value for name, value in self.__dict__.items() if name != "policy"}
+        return kept | {name: work and Known(work) for name, work in later.items()}
 
 
 class Known(Generic[T]):

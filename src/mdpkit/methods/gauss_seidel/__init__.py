@@ -38,7 +38,7 @@ def gauss_seidel(
 ) -> Proposal:
     """Solve the components in turn: small ones inside the kernel, the others pass by pass."""
     relaxed = InPlace(operator, renumbering, values, rule)
-    careful = operator.discount == 1 or operator.nearly_improper
+    careful = operator.nearly_improper
     if careful:
         relaxed.over_relaxation = 0.0
     overall, budget = RateEstimate(operator), tuning.FIRST_CALL + 2 * operator.work
@@ -49,7 +49,9 @@ def gauss_seidel(
             context.monitor.record(NAME, change, target, relaxed.values)
 
     def finish_component() -> Status:
-        passes = _Passes(operator, relaxed, careful)
+        if undiscounted := operator.discount == 1:  # a front of values would overshoot by miles
+            relaxed.over_relaxation = 0.0
+        passes = _Passes(operator, relaxed, careful or undiscounted)
         while not context.exhausted():
             progress = passes.advance()
             record(progress)

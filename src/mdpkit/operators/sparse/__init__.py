@@ -131,17 +131,20 @@ class WholeSparseRows(SparseRows, Explicit):
         return self._shared
 
     def first_ceilings(self) -> Floats | None:
-        return (self._sharing() or super()).first_ceilings()
+        shared = self._sharing()
+        return shared.first_ceilings() if shared else super().first_ceilings()
 
     def backup(
         self, values: Floats, held: Ints, margin: float = 0.0, ceilings: Ceilings | None = None
     ) -> Image:
         if shared := self._sharing():
             self.work_done += shared.work
-        return (shared or super()).backup(values, held, margin, ceilings)
+            return shared.backup(values, held, margin, ceilings)
+        return super().backup(values, held, margin, ceilings)
 
     def expectation(self, values: Floats) -> Floats:
-        return (self._sharing() or super()).expectation(values)
+        shared = self._sharing()
+        return shared.expectation(values) if shared else super().expectation(values)
 
     def drop_cache(self) -> None:
         super().drop_cache()

@@ -62,10 +62,12 @@ def arrays_draft(
     rows = sparse_rows(cube.by_pair(chosen))
     states = names_in_rewards(R, 0, n_states) if states is None else states
     actions = names_in_rewards(R, 1, n_actions) if actions is None else actions
+    row_states, row_actions = np.divmod(np.arange(n_states * n_actions), max(n_actions, 1))
     draft = Draft(
         counted_names(states, n_states, "state"),
         counted_names(actions, n_actions, "action"),
-        *np.divmod(np.arange(n_states * n_actions), max(n_actions, 1)),
+        row_states,
+        row_actions,
         *rows,
         rescale=rescale,
         owned=True,
