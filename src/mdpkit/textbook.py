@@ -21,6 +21,7 @@ from mdpkit.api.solve import as_model, evaluate, policy_of, solve
 from mdpkit.api.sweep import policy_table, q_table
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
+from mdpkit.model.centring import centred
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
 
@@ -113,6 +114,7 @@ def optimal_bellman(env: Any, gamma: float | None = None) -> tuple[Floats, Float
 def _model(env: Any, gamma: float | None) -> MDP:
     if (mdp := as_model(env)).horizon is not None:
         raise ModelError("These functions have no horizon, but the model has one; use solve.")
+    mdp = centred(mdp, "a plain sweep")
     return mdp if gamma is None else mdp.replace(discount=gamma)
 
 

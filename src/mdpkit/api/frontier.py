@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterable
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mdpkit.api.arguments import Asked, checked_settings
 from mdpkit.api.limits import LimitedSolution
@@ -65,6 +65,7 @@ def frontier(
     terminal_values: Any = None,
     average: bool = False,
     until: Any = None,
+    uncertainty: Literal[False] | None = None,
     method: str = "auto",
     tol: float = 1e-6,
     time_limit: float | None = None,
@@ -91,6 +92,7 @@ def frontier(
     asked = Asked(
         *(discount, False if first in high else minimize, horizon, terminal_values, average, until),
         reward=None if own else first,
+        uncertainty=uncertainty,
     )
     mdp = mdp if own else mdp.replace(rewards=first)
     other = Limit(second, second not in high, math.nan)  # each corner has its own bound

@@ -78,11 +78,12 @@ def play(
             stack.callback(env.close)
         about = envs.about_env(env)
         if isinstance(core := envs.unwrapped(env), ModelEnv):
-            about = replace(about, name=_title(core.mdp))
+            about = replace(about, name=_title(core.mdp), fitted=core.mdp.about.fitted)
         limit = min(filter(None, (about.step_limit, max_steps)), default=None)
         shown = stack.enter_context(watched(env, render, record, trace))
         if policy is None:
-            policy = solve_for_play(default_model(env), limit)
+            own = default_model(env)  # which has set any intervals aside
+            policy = solve_for_play(replace(own, doubt=model.doubt) if model else own, limit)
         if model is None:
             actor = make_actor(policy, env, seed)
         else:
@@ -94,6 +95,8 @@ def play(
 
 
 def _title(mdp: MDP) -> str:
+    if mdp.about.approximate and mdp.about.title == mdp.about.name:
+        return printable(mdp.about.name)
     if mdp.about.approximate:
         return f"{mdp.about.stand_in.capitalize()} of {printable(mdp.about.name or 'samples')}"
     return f"Model {printable(mdp.about.name)}".rstrip()

@@ -12,6 +12,7 @@ from mdpkit.api.solve import as_model, naming_unknown_keywords, policy_of
 from mdpkit.api.sweep import History, Sweep
 from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Floats
+from mdpkit.model.centring import centred
 from mdpkit.model.mdp import MDP
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.counts import checked_count
@@ -44,7 +45,7 @@ def steps(
     default 1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small
     change proves nothing about the error: `solve` and `evaluate` give proven values.
     """
-    mdp = as_model(model).replace(discount=discount, minimize=minimize)
+    mdp = centred(as_model(model), "a plain sweep").replace(discount=discount, minimize=minimize)
     mdp.require_one_period("A history of sweeps")
     method = method or ("value_iteration" if policy is None else "evaluation")
     most = _MOST_POLICIES * classic.PATIENCE if method == "policy_iteration" else _MOST_SWEEPS

@@ -53,6 +53,9 @@ def _answer(
     reward: o.Reward = None,
     at_most: o.AtMost = None,
     at_least: o.AtLeast = None,
+    temperature: o.Temperature = None,
+    uncertainty: o.Uncertainty = None,
+    optimistic: o.Optimistic = False,
     policy: o.Policy = None,
     policy_sheet: o.PolicySheet = None,
     as_json: o.Json = False,
@@ -69,6 +72,8 @@ def _answer(
     layout: o.Layout = None,
     encoding: o.Encoding = None,
     rescale: o.Rescale = False,
+    samples: o.Samples = False,
+    unseen: o.Unseen = None,
     method: o.Method = "auto",
     sweeps: o.Sweeps = None,
     tol: o.Tol = 1e-6,
@@ -81,14 +86,14 @@ def _answer(
     every: o.Every = None,
     max_sweeps: o.MaxSweeps = None,
 ) -> None:
-    from mdpkit.cli.limits import limits_in
+    from mdpkit.cli.choices import choice_keywords
     from mdpkit.cli.side_files import PolicyFile
     from mdpkit.cli.solving import Outputs, answer
     from mdpkit.cli.watch import Watching
 
     costs = minimize if reach is None else None  # a probability says nothing about the rewards
     answer(
-        Source(source, env, format, column, sheet, layout, encoding, rescale, start, bins, costs),
+        Source.of(locals() | {"minimize": costs}),
         PolicyFile(policy, policy_sheet, encoding),
         evaluating=context.info_name == "evaluate",
         keywords={
@@ -100,8 +105,7 @@ def _answer(
             "avoid": avoid,
             "minimize": minimize,
             "reward": reward,
-            "at_most": limits_in("--at-most", at_most),
-            "at_least": limits_in("--at-least", at_least),
+            **choice_keywords(at_most, at_least, temperature, uncertainty, optimistic),
             "method": method.replace("-", "_"),
             "sweeps": sweeps,
             "tol": tol,
@@ -131,6 +135,11 @@ def _play(
     discount: o.Discount = None,
     horizon: o.Horizon = None,
     minimize: o.Minimize = None,
+    at_most: o.AtMost = None,
+    at_least: o.AtLeast = None,
+    temperature: o.Temperature = None,
+    uncertainty: o.Uncertainty = None,
+    optimistic: o.Optimistic = False,
     env: o.Env = None,
     start: o.Start = None,
     bins: o.Bins = None,
@@ -140,6 +149,8 @@ def _play(
     layout: o.Layout = None,
     encoding: o.Encoding = None,
     rescale: o.Rescale = False,
+    samples: o.Samples = False,
+    unseen: o.Unseen = None,
     method: o.Method = "auto",
     tol: o.Tol = 1e-6,
     time_limit: o.TimeLimit = None,
@@ -147,18 +158,18 @@ def _play(
     device: o.Device = None,
 ) -> None:
     """Play episodes in the real environment, and score them."""
+    from mdpkit.cli.choices import choice_keywords
     from mdpkit.cli.play import Episodes, play_source
     from mdpkit.cli.side_files import PolicyFile
 
     play_source(
-        Source(
-            source, env, format, column, sheet, layout, encoding, rescale, start, bins, minimize
-        ),
+        Source.of(locals()),
         PolicyFile(policy, policy_sheet, encoding),
         Episodes(episodes, seed, max_steps, render, trace, record),
         keywords={
             "discount": discount,
             "horizon": horizon,
+            **choice_keywords(at_most, at_least, temperature, uncertainty, optimistic),
             "method": method.replace("-", "_"),
             "tol": tol,
             "time_limit": time_limit,
@@ -184,14 +195,14 @@ def _info(
     layout: o.Layout = None,
     encoding: o.Encoding = None,
     rescale: o.Rescale = False,
+    samples: o.Samples = False,
+    unseen: o.Unseen = None,
 ) -> None:
     """Describe a model or an environment, or list all of a file's problems."""
     from mdpkit.cli.info import describe
 
     describe(
-        Source(
-            source, env, format, column, sheet, layout, encoding, rescale, start, bins, minimize
-        ),
+        Source.of(locals()),
         as_json,
     )
 
@@ -221,14 +232,14 @@ def _convert(
     layout: o.Layout = None,
     encoding: o.Encoding = None,
     rescale: o.Rescale = False,
+    samples: o.Samples = False,
+    unseen: o.Unseen = None,
 ) -> None:
     """Write a model in another format, and say what that format drops."""
     from mdpkit.cli.convert import convert
 
     convert(
-        Source(
-            source, env, format, column, sheet, layout, encoding, rescale, start, bins, minimize
-        ),
+        Source.of(locals()),
         [path for path in (target, output) if path is not None],
         discount,
         reward,

@@ -13,7 +13,8 @@ from mdpkit.display.tables import Facts, fact_list
 from mdpkit.display.words import action_name, counted, printable, state_name
 from mdpkit.errors import ModelError
 from mdpkit.graph.forward_search import reachable_states
-from mdpkit.model.arrays import Bools
+from mdpkit.model.arrays import Bools, owners
+from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.variables import variable_names
@@ -103,7 +104,7 @@ def _describe_model(mdp: MDP) -> Description:
             else [str(mdp.states[state]) for state in np.flatnonzero(mask).tolist()]
         )
 
-    ends = mdp.terminal_rewards
+    ends, counts = mdp.terminal_rewards, (mdp.doubt or Doubt()).counts
     starts = None if mdp.start is None else mdp.start > 0
     periods = {id(period): period for period in mdp.periods or [mdp]}.values()
     unknown = "unknown without a start" if starts is None else "not searched for in such a model"
@@ -120,6 +121,7 @@ def _describe_model(mdp: MDP) -> Description:
             if v
         ),
         ("Transitions", f"{mdp.n_transitions:,}, from {counted(mdp.n_pairs, 'state-action pair')}"),
+        *_doubt_facts(mdp),
         ("Start", "none; give one with --start" if starts is None else states(starts)),
         ("Terminal", states(mdp.rows.terminal)),
         *([] if ends is None else [("", f"worth {span(ends[mdp.rows.terminal])}")]),
@@ -156,8 +158,26 @@ def _describe_model(mdp: MDP) -> Description:
         "unreachable": names(unreachable),
         "labels": {name: int(np.count_nonzero(mask)) for name, mask in mdp.labels.items()},
         "rewards": list(mdp.named_row_rewards),
+        "intervals": mdp.doubt is not None and mdp.doubt.low is not None,
+        "samples": None if counts is None else int(counts.sum()),
         "notes": mdp.about.notes,
     }
+
+
+def _doubt_facts(mdp: MDP) -> Facts:
+    low, high, counts, _ = mdp.doubt or Doubt()
+    facts: Facts = []
+    if low is not None and high is not None:
+        wide = counted(int(np.count_nonzero(high > low)), "transition")
+        widest = (high - low).max(initial=0.0)
+        facts.append(
+            ("Intervals", f"on {wide}, up to {widest:.3g} wide; solve gives the worst case")
+        )
+    if counts is not None and mdp.n_pairs:
+        tries = np.bincount(owners(Outcomes.of(mdp.rows, mdp.endings).row_ptr), counts)
+        spread = f"{tries.min():,.0f} to {tries.max():,.0f} a pair (median {np.median(tries):,.0f})"
+        facts.append(("Samples", f"{counted(int(tries.sum()), 'step')}, {spread}"))
+    return facts
 
 
 def _listed(names: list[str], count: int, most: int = _MOST_NAMES) -> str:

@@ -82,7 +82,7 @@ def agreeing(comm: Any) -> AbstractContextManager[None]:
 
 def model_for(source: "Source", comm: Any) -> tuple[Any, "MDP"]:
     """What to solve, and a model that has its names. A rank reads only its rows of a `.mdpk`."""
-    if comm is None or not source.name.lower().endswith(".mdpk"):
+    if comm is None or source.samples or not source.name.lower().endswith(".mdpk"):
         with agreeing(comm):
             return source.model, source.model
     from mdpkit.api.spread import spread

@@ -37,6 +37,10 @@ Encoding = Annotated[
     str | None, _option(_MODEL, "--encoding", "NAME", "A text file's, such as cp1251.")
 ]
 Rescale = Annotated[bool, _option(_MODEL, "--rescale", "", "Divide each row by its sum.")]
+Samples = Annotated[bool, _option(_MODEL, "--samples", "", "Fit a model to this log of steps.")]
+Unseen = Annotated[
+    float | None, _option(_MODEL, "--unseen", "VALUE", "Of a state that the log never leaves.")
+]
 Start = Annotated[str | None, _option(_MODEL, "--start", "STATE", "Where episodes begin.")]
 Bins = Annotated[
     str | None, _option(_MODEL, "--bins", "N[,N...]", "Grid points on each continuous axis.")
@@ -67,6 +71,19 @@ AtMost = Annotated[
 AtLeast = Annotated[
     list[str] | None, _option(_QUESTION, "--at-least", "NAME=X", "The same, from below.")
 ]
+Temperature = Annotated[
+    float | None, _option(_QUESTION, "--temperature", "T", "Choose in proportion to exp(Q / T).")
+]
+Uncertainty = Annotated[
+    str | None,
+    _option(
+        _QUESTION,
+        "--uncertainty",
+        "SET",
+        "The worst case within 0.05 of each probability, l1=0.1 or confidence=0.95; or none.",
+    ),
+]
+Optimistic = Annotated[bool, _option(_QUESTION, "--optimistic", "", "The best case instead.")]
 Policy = Annotated[
     str | None,
     _option(_QUESTION, "--policy", "FILE", "A table, or uniform. For solve, the first guess."),

@@ -11,9 +11,11 @@ from mdpkit.cli import terminal
 from mdpkit.cli.side_files import PolicyFile, check_output, steps_in
 from mdpkit.cli.source import Source
 from mdpkit.cli.terminal import json_numbers
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, setting
 from mdpkit.examples import MountainCarAgent
 from mdpkit.simulation.score import Score
+
+_CHOOSING = "at_most", "at_least", "temperature", "uncertainty", "optimistic"
 
 
 class Episodes(NamedTuple):
@@ -40,6 +42,8 @@ def play_source(
         limits = filter(None, (source.model.about.step_limit, episodes.max_steps))
         policy = solve_for_play(source.model, min(limits, default=None), **keywords)
     else:
+        for name in keywords.keys() & _CHOOSING:
+            raise ModelError(f"{setting(name)} chooses a policy; leave it out, or --policy.")
         policy = _named_policy(source, given)
     env = source.name if real else with_step_limit(source.model, keywords["horizon"])
     arguments = source.arguments if real else {}
@@ -77,5 +81,6 @@ def _as_json(score: Score) -> dict[str, Any]:
         "truncated": int(score.truncated.sum()),
         "cut_off": int(score.cut_off.sum()),
         "returns": json_numbers(score.returns.tolist()),
+        **({"values_of": "fitted model"} if score.fitted else {}),
         **({} if score.costs is None else {"costs": json_numbers(score.costs.tolist())}),
     }

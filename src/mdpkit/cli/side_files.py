@@ -65,5 +65,5 @@ class PolicyFile(NamedTuple):
 
 def steps_in(policy: Any) -> int | None:
     """The horizon of a policy that was read from a table with a `step` column."""
-    by_step = not isinstance(policy, str) and policy.ndim == 2 and policy.dtype.kind == "i"
+    by_step = not isinstance(policy, str) and policy.ndim == 2 + (policy.dtype.kind == "f")
     return len(policy) if by_step else None

@@ -12,7 +12,7 @@ import numpy as np
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import evaluate, solve
 from mdpkit.cli import launcher, terminal
-from mdpkit.cli.limits import limits_json
+from mdpkit.cli.choices import choices_json
 from mdpkit.cli.side_files import TABLES, PolicyFile, check_output, steps_in
 from mdpkit.cli.source import Source
 from mdpkit.cli.terminal import json_numbers
@@ -130,7 +130,7 @@ def _as_json(summary: Summary) -> dict[str, Any]:
     names, horizon = np.array([*map(str, found.mdp.actions), None]), found.objective.horizon
     steps = [names[found.policy_at(t)].tolist() for t in range(1 if horizon is None else horizon)]
     described = {
-        "objective": found.objective.describe(),
+        "objective": found.objective.describe() + found.objective.manner,
         "minimize": found.objective.minimize,
         **_start_and_bound(found),
         "method": found.method,
@@ -138,9 +138,10 @@ def _as_json(summary: Summary) -> dict[str, Any]:
         "states": list(map(str, found.mdp.states)),
         "values": json_numbers(found.values.tolist()),
         "policy": steps[0] if horizon is None else steps,
+        **choices_json(found),
     }
-    if found.limits:
-        described |= limits_json(found)
+    if found.mdp.about.approximate:
+        described |= {"values_of": found.mdp.about.stand_in, "notes": summary.notes}
     if limited:
         within = {"steps": limited.objective.horizon, **_start_and_bound(limited)}
         described["within_step_limit"] = within

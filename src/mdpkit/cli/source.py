@@ -4,7 +4,7 @@ import ast
 import difflib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 _OPTIONS = {
     "file": ("format", "column", "sheet", "layout", "encoding", "rescale"),
+    "log": ("column", "sheet", "encoding", "unseen"),
     "program": ("env",),
     "example": ("env",),
     "environment": ("env", "bins"),
@@ -26,7 +27,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class Source:
-    """A file, a program, an example or a Gymnasium id, with the options that shape its model."""
+    """A file, a log, a program, an example or a Gymnasium id, with the options that shape it."""
 
     name: str
     env: list[str] | None = None
@@ -39,11 +40,20 @@ class Source:
     start: str | None = None
     bins: str | None = None
     minimize: bool | None = None
+    samples: bool = False
+    unseen: float | None = None
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Source":
+        """From a command's arguments, by name."""
+        return cls(options["source"], *(options[field.name] for field in fields(cls)[1:]))
 
     @cached_property
     def kind(self) -> str:
         """Which of `_OPTIONS` this is, once its options are known to suit it."""
-        kind = _kind_of(self.name)
+        kind = "log" if self.samples else _kind_of(self.name)
+        if self.unseen is not None and not self.samples:
+            raise ModelError("--unseen belongs to a log of steps; give --samples too.")
         for option in "env", "bins", *_OPTIONS["file"]:
             if getattr(self, option) and option not in _OPTIONS[kind]:
                 raise ModelError(f"--{option} does not apply to the {kind} {self.name}.")
@@ -58,6 +68,7 @@ class Source:
     def model(self) -> "MDP":
         builders = {
             "file": self._load,
+            "log": self._fit,
             "program": lambda: model_in(self.name, self.arguments),
             "example": self._example,
             "environment": self._from_env,
@@ -82,6 +93,18 @@ class Source:
             layout=self.layout,
             encoding=self.encoding,
             rescale=self.rescale,
+            minimize=self.minimize,
+        )
+
+    def _fit(self) -> "MDP":
+        from mdpkit.sources.table.samples import from_samples
+
+        return from_samples(
+            self.name,
+            columns=_pairs("--column", self.column),
+            unseen=self.unseen,
+            sheet=self.sheet,
+            encoding=self.encoding,
             minimize=self.minimize,
         )
 

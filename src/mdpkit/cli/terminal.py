@@ -10,6 +10,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from typing import Any
 
 import typer
@@ -66,6 +67,9 @@ def _option(name: str, value: Any) -> str:
         return (
             " ".join(_option("column", f"{k}={v}") for k, v in (value or {}).items()) or "--column"
         )
+    if name == "uncertainty" and value is not None:
+        kind = f"{type(value).__name__.lower()}=".removeprefix("intervals=")
+        value = f"{kind}{astuple(value)[0]}" if value else "none"
     option = f"--{name.replace('_', '-')}"
     return option if value is None or value is True else f"{option} {shlex.quote(str(value))}"
 

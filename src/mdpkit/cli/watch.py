@@ -7,7 +7,7 @@ from mdpkit.api.steps import steps
 from mdpkit.api.sweep import Sweep
 from mdpkit.cli import terminal
 from mdpkit.display.steps import sweep_text
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, setting
 from mdpkit.model.mdp import MDP
 
 
@@ -24,9 +24,10 @@ def watched_sweeps(
 ) -> list[Sweep]:
     """The history of the method that `keywords` name; by default, of value iteration."""
     others = mdp.horizon, keywords["horizon"], keywords["until"], keywords["reach"]
-    limited = keywords["at_most"] or keywords["at_least"]
-    if keywords["average"] or limited or any(given is not None for given in others):
+    if keywords["average"] or any(given is not None for given in others):
         raise ModelError("--steps shows total or discounted reward; ask for no other objective.")
+    for name in filter(keywords.get, ("at_most", "at_least", "temperature", "uncertainty")):
+        raise ModelError(f"--steps shows the plain Bellman sweeps; leave out {setting(name)}.")
     method, sweeps = keywords["method"], keywords["sweeps"]
     if evaluating:
         method = "evaluation"

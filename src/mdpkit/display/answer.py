@@ -55,7 +55,8 @@ def compares_actions(answer: Answer) -> bool:
 
 def is_mixed(answer: Answer, step: int = 0) -> bool:
     """Whether some state draws its action at random."""
-    return not answer.optimal and not np.isin(answer.weights_at(step), (0, 1)).all()
+    sure = answer.optimal and not answer.objective.temperature
+    return not sure and not np.isin(answer.weights_at(step), (0, 1)).all()
 
 
 def shortfall(answer: Answer, best: Answer) -> Floats:

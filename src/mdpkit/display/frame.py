@@ -54,6 +54,8 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
     else:
         states, actions = np.arange(n), _actions_at(answer, 0)
     if mixed:
+        taken = sum(int(np.count_nonzero(answer.weights_at(step))) for step in listed)
+        require_memory(taken * names.row_bytes, "A row per action taken", "Use weights_at(step).")
         parts = [_chances(answer, step) for step in listed]
         places, actions, chances = map(np.concatenate, zip(*parts, strict=True))
         known = known[places].with_columns(probability=pl.Series(chances, nan_to_null=True))

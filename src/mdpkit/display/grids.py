@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpkit.display.boards import Board
 from mdpkit.display.view import View
-from mdpkit.display.words import aligned, printable
+from mdpkit.display.words import aligned, percent, printable
 
 Block = list[str]  # a title, then lines
 
@@ -30,15 +30,25 @@ def value_block(board: Board, values: Sequence[float], digits: int, width: int) 
 
 
 def policy_block(board: Board, title: str, view: View, width: int) -> Block:
-    """An arrow for each action that a state may take."""
+    """An arrow for each of a state's likeliest actions."""
 
     def arrows(state: int) -> str:
         assert board.moves is not None
         own = slice(*view.mdp.rows.state_ptr[state : state + 2])
-        moves = board.moves[view.mdp.row_actions[own][view.taken[own]]]
+        moves = board.moves[view.mdp.row_actions[own][view.likeliest[own]]]
         return "".join(_ARROWS[down + 1][right + 1] for down, right in moves)
 
     return map_block(board, title, arrows, width)
+
+
+def chance_block(board: Board, view: View, width: int) -> Block:
+    """How likely those actions are."""
+
+    def chance(state: int) -> str:
+        most = view.weights[slice(*view.mdp.rows.state_ptr[state : state + 2])].max(initial=0.0)
+        return percent(most) if most else ""
+
+    return map_block(board, "Its chance", chance, width)
 
 
 def map_block(board: Board, title: str, cell: Callable[[int], str], width: int) -> Block:

@@ -9,6 +9,7 @@ from mdpkit.display.words import (
     action_heading,
     action_name,
     brief,
+    percent,
     printable,
     state_in_words,
 )
@@ -29,14 +30,14 @@ def limit_facts(answer: Answer) -> Facts:
 
 
 def _first_draw(answer: Answer) -> Facts:
-    """The few states that mix may be missing from a table, and a map shows no chances."""
+    """The few states that mix may be missing from a table or a map."""
     mdp = answer.mdp
     for step in range(1 if answer.objective.horizon is None else answer.objective.horizon):
         weights = answer.weights_at(step)
         if len(rows := np.flatnonzero((weights > 0) & (weights < 1))):
             states = mdp.rows.row_states[rows]
             shares = " or ".join(
-                f"{action_name(mdp, mdp.row_actions[row])} ({brief(100 * weights[row])}%)"
+                f"{action_name(mdp, mdp.row_actions[row])} ({percent(weights[row], 3)})"
                 for row in rows[states == states[0]]
             )
             count, state = len(np.unique(states)), state_in_words(mdp, states[0])

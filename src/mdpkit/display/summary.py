@@ -63,14 +63,17 @@ class Summary:
     @property
     def facts(self) -> Facts:
         answer = self.answer
-        of_model = f" of the {answer.mdp.about.stand_in}" * answer.mdp.about.approximate
-        asked = printable(question(answer.objective, answer.optimal, bool(answer.limits)))
+        about = answer.mdp.about
+        asked = question(answer.objective, answer.optimal, bool(answer.limits), about.stand_in)
         bound = answer.error_bound
         proof = bound_text(bound) if math.isfinite(bound) else "none: these values are not proved"
+        if about.fitted and math.isfinite(bound):
+            proof += ", in solving the fitted model; the fit's own error may be far larger"
         iterations = f", {work_done(answer.method, answer.iterations)}" * bool(answer.iterations)
         return [
-            ("Objective", asked + of_model),
+            ("Objective", printable(asked)),
             *self._start_facts(),
+            *[("True value", _untold(answer))] * about.fitted,
             *limit_facts(answer),
             *self._loss_facts(),
             ("Error bound", proof),
@@ -94,7 +97,10 @@ class Summary:
 
     def groups(self, rows: int, width: int) -> Groups | None:
         """The policy of a model with variables, with the states that act alike together."""
-        return grouped_policy(self.view, rows, width)
+        view = self.view
+        if view.mixed and self.answer.objective.temperature:  # no two states mix alike
+            view = replace(view, mixed=False, policy_name=view.actions_name)
+        return grouped_policy(view, rows, width)
 
     def columns(self, states: Sequence[int | None]) -> list[Column]:
         """The table's rows for `states`, where None stands for rows left out."""
@@ -116,13 +122,17 @@ class Summary:
                 [*map(variable, range(len(fields)))]
                 or [column("state", lambda s: state_name(mdp, s))]
             ),
-            column("value", lambda s: self.number(values[s]), numeric=True),
+            column(
+                "fitted " * mdp.about.fitted + "value",
+                lambda s: self.number(values[s]),
+                numeric=True,
+            ),
             column(first, self.view.choice),
         ]
         if best is not None:
-            digits, policy = self._digits(answer, best), best.policy_at(0)
+            digits = self._digits(answer, best)
             table.append(column("loss", lambda s: digits(self.loss[s], values[s]), numeric=True))
-            table.append(column(f"best {heading}", lambda s: action_name(mdp, policy[s])))
+            table.append(column(f"best {heading}", answer_view(best).choice))
         elif compared and not self.view.mixed and (seconds := runner_ups(answer)):
             others, regrets = seconds
             table.append(column("runner-up", lambda s: action_name(mdp, others[s])))
@@ -135,17 +145,20 @@ class Summary:
         values = self.answer.values
         largest = float(np.abs(values[np.isfinite(values)]).max(initial=0.0))
         bound = sum(answer.error_bound for answer in answers)
-        tolerance = self.answer.objective.tolerance(self.answer.tol)
-        return Digits(bound, self.answer.tol, largest, tolerance.proportional)
+        objective, tol = self.answer.objective, self.answer.tol
+        absolute = objective.uncertainty is not None and objective.horizon is not None
+        return Digits(bound, tol, largest, objective.tolerance(tol).proportional and not absolute)
 
     def _start_facts(self) -> Facts:
         answer, limited = self.answer, self.limited
+        fitted = " in the fitted model" * answer.mdp.about.fitted
         if answer.start_value is None:
             low, high = map(self.number, (answer.values.min(), answer.values.max()))
-            return [("Values", f"{low} in every state" if low == high else f"{low} to {high}")]
+            span = f"{low} in every state" if low == high else f"{low} to {high}"
+            return [("Values", span + fitted)]
         start = self.number(answer.start_value, _start_size(answer))
         if limited is None or limited.start_value is None:
-            return [("Start value", start)]
+            return [("Start value", start + fitted)]
         within = self._digits(limited)(limited.start_value)
         size, steps = max(len(start), len(within)), limited.objective.horizon
         return [
@@ -157,11 +170,12 @@ class Summary:
         answer, best = self.answer, self.best
         if best is None:
             return []
+        fitted = " in the fitted model" * answer.mdp.about.fitted
         # Rounding in one state may be larger than a real loss in another.
         real = np.where(self.loss > answer.errors + best.errors, self.loss, 0.0)
         differs = answer.mdp.rows.states_with(answer.weights_at(0) != best.weights_at(0))
         if not (real.any() or (differs & (self.loss > 1e-13 * np.abs(answer.values))).any()):
-            return [("Loss", "0 in every state: this policy is optimal")]
+            return [("Loss", "0 in every state: this policy is optimal" + fitted)]
         if not real.any():
             most = bound_text(float((self.loss + answer.errors + best.errors).max()))
             return [("Loss", f"at most {most}: too little to tell from the error in the values")]
@@ -173,7 +187,7 @@ class Summary:
             return [("Loss", loss)]
         at_start = digits(float(start[start > 0] @ self.loss[start > 0]), _start_size(answer))
         return [
-            ("Optimum", self._digits(best)(best.start_value)),
+            ("Optimum", self._digits(best)(best.start_value) + fitted),
             ("Loss", f"{at_start} from the start; {loss}"),
         ]
 
@@ -191,6 +205,13 @@ class Summary:
     def _regret(self, regret: float, value: float) -> str:
         twice = replace(self.number, bound=2 * self.number.bound)
         return "" if math.isnan(regret) else twice(regret, value)
+
+
+def _untold(answer: Answer) -> str:
+    """What a fitted model's values say of the real ones."""
+    if not (answer.optimal or answer.limits) or answer.objective.uncertainty:
+        return "not known"
+    return "not known, and likely worse: the best policy favours the actions that were lucky"
 
 
 def _start_size(answer: Answer) -> float:

@@ -53,10 +53,14 @@ def most_rows(mdp: MDP) -> int:
 
 def _maps(board: Board, summary: Summary, width: int) -> str:
     def policy_block(title: str, source: Answer) -> grids.Block:
-        title += "" if source.stationary else " (first step)"
-        return grids.policy_block(board, title, answer_view(source), width)
+        view = answer_view(source)
+        said = ["first step"] * (not source.stationary) + ["likeliest action"] * view.uneven
+        title += f" ({', '.join(said)})" * bool(said)
+        return grids.policy_block(board, title, view, width)
 
     blocks = [policy_block("Policy", summary.answer)]
+    if summary.view.uneven and grids.fits_whole(board, width):
+        blocks.append(grids.chance_block(board, summary.view, width))
     if summary.best is not None:
         blocks.append(policy_block("Best policy", summary.best))
     if grids.fits_whole(board, width):

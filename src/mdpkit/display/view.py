@@ -1,19 +1,20 @@
 """One set of values and the policy beside it, whether of a solution at some step or of a sweep."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from mdpkit.display.answer import Answer, compares_actions, is_mixed, runner_ups
-from mdpkit.display.words import action_name, brief, method_name, printable, question
+from mdpkit.display.words import action_name, method_name, percent, printable, question
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
 
 Traits = Mapping[str, str]  # what may tell one run from another, such as its method, in words
 _MOST_MIXED = 4
+_SLIGHT = 0.02  # of the chance of a state's likeliest action: what a picture leaves out
 
 
 class Swept(Protocol):
@@ -68,6 +69,32 @@ class View:
         return self.weights > 0
 
     @cached_property
+    def odds(self) -> Floats:
+        """Each pair's probability, over that of its state's likeliest."""
+        rows, weights = self.mdp.rows, self.weights
+        most = weights[rows.best_rows(weights)[rows.row_states]]
+        return weights / np.where(most > 0, most, 1.0)
+
+    @cached_property
+    def likeliest(self) -> Bools:
+        return self.odds > 1 - 1e-9 if self.mixed else self.taken
+
+    @cached_property
+    def likely(self) -> Bools:
+        """The pairs that are taken often enough to draw."""
+        return self.odds > _SLIGHT if self.mixed else self.taken
+
+    @cached_property
+    def uneven(self) -> bool:
+        """Whether some state prefers one of the actions that it draws among."""
+        return self.mixed and bool((self.taken & ~self.likeliest).any())
+
+    @property
+    def actions_name(self) -> str:
+        """What `actions` show."""
+        return "likeliest action" if self.mixed else self.policy_name
+
+    @cached_property
     def ties(self) -> Bools:
         """The other pairs that are as good as the optimal policy's."""
         return self._acting & ~self.taken & (self.find_ties() if self.find_ties else False)
@@ -77,14 +104,20 @@ class View:
         mdp = self.mdp
         if not self.mixed:
             return action_name(mdp, self.actions[state])
-        rows = [row for row in range(*mdp.rows.state_ptr[state : state + 2]) if self.taken[row]]
-        if len(rows) > _MOST_MIXED:
-            return f"a mix of {len(rows):,}"
-        names = [action_name(mdp, mdp.row_actions[row]) for row in rows]
+        own = np.arange(*mdp.rows.state_ptr[state : state + 2])
+        rows = own[self.taken[own]]
         if len(rows) == 1:
-            return names[0]
-        shares = (f"{brief(100 * self.weights[row], 2)}%" for row in rows)
-        return ", ".join(map(" ".join, zip(names, shares, strict=True)))
+            return action_name(mdp, mdp.row_actions[rows[0]])
+        if len(rows) > _MOST_MIXED and self.likeliest[rows].all():
+            return f"a mix of {len(rows):,}"
+        rows = rows[np.argsort(-self.weights[rows], kind="stable")]
+        shown = rows[: _MOST_MIXED - (len(rows) > _MOST_MIXED)]
+        shown = shown[self.weights[shown] >= 1e-4 * self.weights[rows[:1]]]
+        shares = [
+            f"{action_name(mdp, mdp.row_actions[row])} ({percent(self.weights[row])})"
+            for row in shown
+        ]
+        return ", ".join(shares + ["..."] * (len(shown) < len(rows)))
 
     @property
     def _acting(self) -> Bools:
@@ -142,7 +175,7 @@ def sweep_traits(sweep: Swept) -> Traits:
 
 
 def model_name(mdp: MDP) -> str:
-    return printable(mdp.about.name, 50) + f", {mdp.about.stand_in}" * mdp.about.approximate
+    return replace(mdp.about, name=printable(mdp.about.name, 50)).title
 
 
 def contrast(runs: Sequence[Traits]) -> tuple[Traits, list[str]]:

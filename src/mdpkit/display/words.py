@@ -99,13 +99,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def question(objective: "Objective", optimal: bool, limited: bool = False) -> str:
-    """What the values are."""
-    if limited:
-        return f"{question(objective, True)}, within limits"
-    if not optimal:
-        return f"the policy's {objective.describe()}"
-    return f"{'minimum' if objective.minimize else 'maximum'} {objective.describe()}"
+def question(objective: "Objective", optimal: bool, limited: bool = False, of: str = "") -> str:
+    """What the values are; `of` names a model that only stands in for the truth."""
+    whose = "minimum" if objective.minimize else "maximum"
+    whose = whose if optimal or limited else "the policy's"
+    what = objective.describe() + f" of the {of}" * bool(of) + objective.manner
+    return f"{whose} {what}" + ", within limits" * limited
+
+
+def percent(chance: float, digits: int = 2) -> str:
+    """Never rounded up to a certainty."""
+    text = brief(100 * chance, digits)
+    return f">{100 - 10.0 ** (2 - digits):g}%" if chance < 1 and float(text) == 100 else f"{text}%"
 
 
 def method_name(method: str) -> str:

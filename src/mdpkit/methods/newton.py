@@ -22,14 +22,6 @@ from mdpkit.operators.nature import Nature
 from mdpkit.proof.monotone import Move, Step
 from mdpkit.runtime import tuning
 
-FIRST_REDUCTION = 0.03  # of the residual, by each ordinary solve, while the rounds make progress
-FAST = 0.2  # a round that reduces the residual by this need not be followed by new factors [bus]
-UNDERSHOOT = 50  # residuals, below the values, at which an undiscounted solve starts [grid]
-PATIENCE = 100  # rounds in which the residual may fail to fall
-EFFORT = 0.3  # of each ordinary solve
-CHEAP_FACTORS = 400  # work for each entry: below it, factors beat a first try of sweeps [bus]
-QUICK_FACTORS = 2e7  # work; planning such factors anew would take longer than making them [bus]
-
 Aim = Callable[[Move], tuple[Floats | float, Floats | float]]
 """The change that each value should make, and by how much it may miss that."""
 
@@ -43,7 +35,12 @@ def newton(step: Step, values: Floats, aim: Aim, context: Context) -> Move:
     """The first move that meets its aim, or else the last."""
     sweeping = context.settings.method == "value_iteration"
     name = "value_iteration" if sweeping else "policy_iteration"
-    least, idle, reduction, solver = math.inf, 0, FIRST_REDUCTION, _Corrections(step, context)
+    least, idle, reduction, solver = (
+        math.inf,
+        0,
+        tuning.NEWTON_REDUCTION,
+        _Corrections(step, context),
+    )
     while True:
         move = step(values - values.mean() if step.shift_free else values)
         wanted, allowed = aim(move)
@@ -54,9 +51,9 @@ def newton(step: Step, values: Floats, aim: Aim, context: Context) -> Move:
         level = gain / (1 - step.operator.discount) if gain else 0.0
         goal = residual / excess if excess else 0.0
         context.monitor.record(name, residual, goal, lambda: move.values + level)  # noqa: B023
-        fast = excess < FAST * least < math.inf
+        fast = excess < tuning.NEWTON_FAST * least < math.inf
         idle, least = 0 if excess < least else idle + 1, min(least, excess)
-        if not 1 < excess < math.inf or idle > PATIENCE or context.exhausted():
+        if not 1 < excess < math.inf or idle > tuning.NEWTON_PATIENCE or context.exhausted():
             return move
         if idle > 1:  # rough solves may go round in circles, which exact ones cannot
             reduction = max(reduction / 10, 1e-12)
@@ -71,7 +68,7 @@ class _Corrections:
     """Solves the equation at a move, whose rewards are its advantages."""
 
     def __init__(self, step: Step, context: Context) -> None:
-        self._step, self._context = step, context.aside(EFFORT)
+        self._step, self._context = step, context.aside(tuning.NEWTON_EFFORT)
         self._factorising = step.operator.discount < 1
         self._factors: Callable[[Floats], Floats] | None = None
         self._planned = 0  # the entries of a chain whose factors proved quick
@@ -98,7 +95,7 @@ class _Corrections:
         start = np.zeros(rows.n_states)
         if equation.discount == 1 and move.rule.dtype != float:
             # From above, values would hardly come down wherever a policy can linger.
-            fall = UNDERSHOOT * max(float((-miss / allowed).max()), 0.0) * allowed
+            fall = tuning.NEWTON_UNDERSHOOT * max(float((-miss / allowed).max()), 0.0) * allowed
             start -= step.acting * np.minimum(fall, abs(move.values))
         found = Proposer()(
             context.operator(equation), Proposal(start), StoppingRule(allowed), context
@@ -117,11 +114,11 @@ class _Corrections:
             self._factors = splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=1).solve
             return True
         linear = LinearSystem(chain, discount)
-        self._factorising = linear.cost < CHEAP_FACTORS * chain.n_entries + 1e6
+        self._factorising = linear.cost < tuning.NEWTON_CHEAP_FACTORS * chain.n_entries + 1e6
         if self._factorising:
             with suppress(Abandoned):
                 self._factors = linear.factorise(self._context.poll)
-            if chain.n_states > tuning.ALWAYS_DENSE and linear.cost < QUICK_FACTORS:
+            if chain.n_states > tuning.ALWAYS_DENSE and linear.cost < tuning.NEWTON_QUICK_FACTORS:
                 self._planned = chain.n_entries
         return self._factorising
 

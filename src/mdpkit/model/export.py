@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mdpkit.model.centring import centred
 from mdpkit.runtime.memory import require_memory
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def pair_arrays(mdp: "MDP") -> tuple[Any, Any, Any, Any]:
     from scipy.sparse import coo_array
 
     mdp.require_one_period("One set of arrays")
-    mdp = mdp.written_out()
+    mdp = centred(mdp, "to_arrays").written_out()
     end, terminal = mdp.n_states, mdp.rows.terminal
     rows = mdp.rows.arriving(mdp.endings, terminal)
     paid = np.zeros(end) if mdp.terminal_rewards is None else mdp.terminal_rewards

@@ -1,7 +1,6 @@
 """A draft's intervals and counts: checked, and carried over to the stored transitions."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -9,11 +8,12 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, owners, pointers
 from mdpkit.model.defaults import rounding_allowance
 from mdpkit.model.doubt import Doubt, Outcomes, outcome_keys
-from mdpkit.model.draft import Draft, Rewards
+from mdpkit.model.draft import Draft
 from mdpkit.model.faults import RowFaults
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import weighted_means
-from mdpkit.model.transitions import positive_sums
+from mdpkit.model.packing import ONE_ROUNDING
+from mdpkit.model.transitions import added_errors, positive_sums
 
 
 def with_centres(draft: Draft, faults: RowFaults) -> Draft:
@@ -70,17 +70,18 @@ def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
     def summed(numbers: Floats) -> Floats:
         return positive_sums(groups, numbers[order])[0]
 
-    def means(name: str | None, given: Rewards) -> Floats | None:
-        """However often a transition is listed, this rounds once."""
-        if given.per_entry is None or mdp.averaging[name].sizes is None:
-            return None
-        base = 0.0 if given.per_row is None else given.per_row[owners(draft.row_ptr)]
-        return weighted_means(groups, draft.probabilities[order], (given.per_entry + base)[order])[
-            0
-        ]
-
-    named = {name: means(name, given) for name, given in draft.named_rewards.items()}
-    doubt = Doubt(rewards={name: each for name, each in named.items() if each is not None})
+    averaging, named = dict(mdp.averaging), {}
+    for name, given in draft.named_rewards.items():
+        if given.per_entry is not None and averaging[name].sizes is not None:
+            base = 0.0 if given.per_row is None else given.per_row[owners(draft.row_ptr)]
+            terms = (given.per_entry + base)[order]
+            named[name], (errors, _) = weighted_means(groups, draft.probabilities[order], terms)
+            if errors is not None:  # the proof allows each one rounding; its row carries any more
+                excess = errors * (errors > ONE_ROUNDING * abs(named[name]))
+                by_row = np.bincount(owners(outcomes.row_ptr), excess, mdp.n_pairs).astype(float)
+                errors = added_errors(averaging[name].errors, by_row)
+                averaging[name] = averaging[name]._replace(errors=errors)
+    doubt = Doubt(rewards=named)
     if draft.counts is not None:
         doubt = doubt._replace(counts=frozen(summed(draft.counts)))
     if draft.intervals is not None:
@@ -88,5 +89,4 @@ def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
         low, high = map(summed, draft.intervals)
         low, high = np.minimum(low, outcomes.probabilities), high.clip(outcomes.probabilities, 1.0)
         doubt = doubt._replace(low=frozen(low), high=frozen(high))
-    fields: Any = outcomes.reward_fields(means(None, draft.rewards))
-    return dataclasses.replace(mdp, doubt=doubt, **fields)
+    return dataclasses.replace(mdp, doubt=doubt, averaging=averaging)

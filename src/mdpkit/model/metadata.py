@@ -50,6 +50,12 @@ class Metadata:
         return bool(self.stand_in)
 
     @property
+    def title(self) -> str:
+        """The name, which says so if the model only stands in for its source."""
+        said = self.fitted and self.name.startswith("Fitted")
+        return self.name if said else ", ".join(filter(None, (self.name, self.stand_in)))
+
+    @property
     def stand_in(self) -> str:
         """What to call a model that only approximates its source; else ""."""
         return "grid model" if self.axes else "fitted model" if self.fitted else ""

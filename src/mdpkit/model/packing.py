@@ -19,27 +19,34 @@ def weighted_means(
     """
     varied = False
     for group in range(len(means)):
-        start, end = offsets[group], offsets[group + 1]
-        low, high, known = np.inf, -np.inf, True
-        for i in range(start, end):
-            known &= terms[i] == terms[i]
-            if weights[i] > 0:
-                low, high = min(low, terms[i]), max(high, terms[i])
-        error = size = 0.0
-        if not known:
-            mean = np.nan
-        elif low > high:  # an empty row, which a reward of -inf may be about to drop
-            mean = terms[start] if end > start else 0.0
-        elif low == high:
-            mean = low
-        elif high == np.inf or low == -np.inf:
-            mean = low + high
-        else:
-            varied = True
-            unit = 2.0**100 if max(-low, high) > 1e290 else 1.0  # Dekker's product would overflow
-            mean, error, size = _mean(start, end, weights, terms, unit)
+        mean, error, size, differ = _group_mean(offsets[group], offsets[group + 1], weights, terms)
         means[group], errors[group], sizes[group] = mean, error, size
+        varied |= differ
     return varied
+
+
+@helper
+def _group_mean(
+    start: int, end: int, weights: Floats, terms: Floats
+) -> tuple[float, float, float, bool]:
+    low, high, known = np.inf, -np.inf, True
+    for i in range(start, end):
+        known &= terms[i] == terms[i]
+        if weights[i] > 0:
+            low, high = min(low, terms[i]), max(high, terms[i])
+    if not known:
+        mean = np.nan
+    elif low > high:  # an empty row, which a reward of -inf may be about to drop
+        mean = terms[start] if end > start else 0.0
+    elif low == high:
+        mean = low
+    elif high == np.inf or low == -np.inf:
+        mean = low + high
+    else:
+        unit = 2.0**100 if max(-low, high) > 1e290 else 1.0  # Dekker's product would overflow
+        mean, error, size = _mean(start, end, weights, terms, unit)
+        return mean, error, size, True
+    return mean, 0.0, 0.0, False
 
 
 @helper
@@ -97,10 +104,12 @@ def pack_rows(
     """Copy the rows in `order`: sorted by key, with repeats added and zeros left out.
 
     The entries go from `filled` on. `ends` gets where each row's stop, and `errors` the relative
-    error of its sums. `rewards` may be empty. Repeats get the mean of their rewards.
+    error of its sums. `rewards` may be empty. Repeats get the mean of their rewards; if those
+    cancel so far that it is off by more than one rounding, `errors` has the rest.
     """
+    weights, terms = np.empty(len(scratch)), np.empty(len(scratch))  # of one key's repeats
     for position, row in enumerate(order):
-        count, low, error = 0, 0.0, 0.0
+        count, repeats, low, error, excess = 0, 0, 0.0, 0.0, 0.0
         for entry in range(row_ptr[row], row_ptr[row + 1]):
             if probabilities[entry] > 0:
                 scratch[count] = entry
@@ -113,15 +122,19 @@ def pack_rows(
                 total, lost = two_sum(new_probabilities[filled - 1], probability)
                 new_probabilities[filled - 1], low = two_sum(total, low + lost)
                 error = ONE_ROUNDING if lost else error
-                if len(rewards):
-                    share = probability / total
-                    new_rewards[filled - 1] += share * (rewards[entry] - new_rewards[filled - 1])
             else:
-                new_keys[filled], new_probabilities[filled], low = keys[entry], probability, 0.0
-                if len(rewards):
-                    new_rewards[filled] = rewards[entry]
-                filled += 1
-        ends[position], errors[position] = filled, error
+                new_keys[filled], new_probabilities[filled] = keys[entry], probability
+                filled, repeats, low = filled + 1, 0, 0.0
+            if len(rewards):
+                mean = terms[repeats] = rewards[entry]
+                weights[repeats] = probability
+                repeats += 1
+                if repeats > 1 and (i + 1 == count or keys[scratch[i + 1]] != keys[entry]):
+                    mean, off, _, _ = _group_mean(0, repeats, weights, terms)
+                    if off > ONE_ROUNDING * abs(mean) > 0:
+                        excess = max(excess, off / abs(mean))
+                new_rewards[filled - 1] = mean
+        ends[position], errors[position] = filled, error + excess
 
 
 @helper

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Bools, Floats, owners
 from mdpkit.model.doubt import Doubt, Outcomes
 
@@ -41,9 +41,9 @@ class Uncertainty(ABC):
         return ()
 
 
-def _require_number(given: Any, what: str, most: float, example: str) -> None:
+def _require_number(given: Any, what: str, most: float) -> None:
     if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) <= most:
-        raise ModelError(f"{what} is {given!r}; give a number from 0 to {most:g}, as in {example}.")
+        raise ModelError(f"{what} is {given!r}; give a number from 0 to {most:g}, such as 0.05.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Intervals(Uncertainty):
     width: float
 
     def __post_init__(self) -> None:
-        _require_number(self.width, "The width", 1, "Intervals(0.05)")
+        _require_number(self.width, "The width of the intervals", 1)
 
     def ends(self, outcomes: Outcomes, doubt: Doubt) -> Ends:
         chances, width = outcomes.probabilities, float(self.width)
@@ -70,7 +70,7 @@ class L1(Uncertainty):
     distance: float
 
     def __post_init__(self) -> None:
-        _require_number(self.distance, "The distance", 2, "L1(0.1)")
+        _require_number(self.distance, "The L1 distance", 2)
 
     def ends(self, outcomes: Outcomes, doubt: Doubt) -> Ends:
         """Nature moves half the distance to its favourite, from those that it likes least."""
@@ -83,7 +83,7 @@ class L1(Uncertainty):
 
 @dataclass(frozen=True)
 class Confidence(Uncertainty):
-    """Exact binomial (Clopper-Pearson) intervals from the counts of `from_samples`.
+    """Exact binomial (Clopper-Pearson) intervals from the counts of a fitted model.
 
     All hold together with probability `level`: each of the transitions of the pairs that have
     several gets an equal share of the risk, half at each end (Bonferroni).
@@ -102,8 +102,8 @@ class Confidence(Uncertainty):
 
         if doubt.counts is None:
             raise ModelError(
-                "Confidence needs the counts of a model made by from_samples, and this has none. "
-                "Give Intervals or L1."
+                "Confidence needs the counts of a model that is fitted to samples, and this has "
+                f"none. Give {setting('uncertainty', Intervals(0.05))}, say."
             )
         rows = owners(outcomes.row_ptr)
         others = np.bincount(rows, doubt.counts)[rows] - doubt.counts
@@ -121,9 +121,9 @@ class Confidence(Uncertainty):
     @property
     def notes(self) -> tuple[str, ...]:
         return (
-            "The confidence level assumes that the log shows every successor of each pair, and "
-            "that its mean rewards are exact. Where pairs were seldom tried, that fails, and even "
-            "the worst case may be far better than the truth.",
+            "The confidence level assumes that the samples show every successor of each pair, and "
+            "that their mean rewards are exact. Where pairs were seldom tried, that fails, and "
+            "even the worst case may be far better than the truth.",
         )
 
 

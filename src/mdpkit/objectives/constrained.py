@@ -19,6 +19,7 @@ from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.limits import Kept, Limit
 from mdpkit.model.names import unknown_name
 from mdpkit.model.policy import Policy
+from mdpkit.model.uncertainty import OwnIntervals
 from mdpkit.objectives.average import Average
 from mdpkit.objectives.dispatch import Verdict, answer
 from mdpkit.objectives.horizon import FiniteHorizon
@@ -144,7 +145,11 @@ def _market(question: Question, limits: Sequence[Limit], context: Context) -> Pr
         )
     for field in fields(objective):
         if field.name not in _PLAIN and getattr(objective, field.name):
-            raise ModelError(f"Limits and frontiers cannot be combined with {setting(field.name)}.")
+            own = isinstance(objective.uncertainty, OwnIntervals)
+            cure = f" {setting('uncertainty', False)} sets this model's intervals aside." * own
+            raise ModelError(
+                f"Limits and frontiers cannot be combined with {setting(field.name)}.{cure}"
+            )
     for name in (name for name, _, _ in limits if name not in mdp.named_row_rewards):
         raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards))
     if mdp.start is None:

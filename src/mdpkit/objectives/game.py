@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import EPSILON, Bools, Floats
+from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.build import build
 from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.draft import Draft, Rewards
@@ -48,12 +48,8 @@ def nature_of(mdp: MDP, objective: Objective, threads: int | None = None) -> Nat
 
 
 def _averaged_away(mdp: MDP, name: str | None) -> bool:
-    """Whether rewards may have differed within a pair. Of rules, only their rounding tells."""
-    errors, sizes = mdp.averaging.get(name, AS_GIVEN)
-    if sizes is not None or errors is None or mdp.doubt is not None:
-        return sizes is not None
-    rewards = mdp.row_rewards if name is None else mdp.named_row_rewards[name]
-    return bool((errors > 2 * EPSILON * abs(rewards)).any())
+    """Whether rewards may have differed within a pair."""
+    return mdp.averaging.get(name, AS_GIVEN).sizes is not None
 
 
 def replied(mdp: MDP, chances: Floats, endless: Bools | None) -> MDP:

@@ -29,11 +29,11 @@ from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.monotone import Step
 from mdpkit.proof.reductions import as_probabilities, decide, lift, rearranged
 from mdpkit.proof.tolerance import Tolerance
+from mdpkit.runtime import tuning
 from mdpkit.solver.nonlinear import Judge, solve_step
 from mdpkit.solver.ties import break_ties
 
 _PRIZE = 2.0**200  # as for ordinary probabilities
-_WARMING = 10  # iterations towards the ordinary probabilities, of which only the 0s and 1s matter
 _LEAST_SCALE = 1e-3  # of the rewards: values that cancel to 0 are not proved beyond tol times this
 
 
@@ -151,7 +151,7 @@ def _decided(question: Question, operator: Affine | Nature, context: Context) ->
         settled = settled | _resting(mdp, operator, allowed, given is not None)
     elif isinstance(operator, Nature) and objective.optimistic:
         refuse_vanishing(mdp, operator, allowed, FORBIDDEN)
-    ordinary = _ordinary(question, context, None if objective.has_rewards else _WARMING)
+    ordinary = _ordinary(question, context, None if objective.has_rewards else tuning.REACH_WARMING)
     values, exact = ordinary.certificate.values, np.equal(ordinary.certificate.error, 0)
     if not objective.has_rewards:
         endless, settled = np.zeros(rows.n_rows, bool), settled | exact

@@ -27,6 +27,7 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.policy import Rule
 from mdpkit.operators.nature import Nature, Reply
 from mdpkit.operators.protocol import Affine
+from mdpkit.proof import action_values as ordinary
 from mdpkit.proof import rounding, soft, uncertain
 from mdpkit.proof.certificate import Certificate, Choices, Chooser, between
 from mdpkit.proof.rounding import above, below, up
@@ -165,7 +166,9 @@ class Induction:
 
 
 def action_values(step: Step, certificate: Certificate) -> Certificate:
-    """Of each row, from finite values. Q is monotone in them, so their two ends enclose it."""
+    """Of each row, from finite values. Nature's Q is monotone, so their two ends enclose it."""
+    if not isinstance(step.operator, Nature):
+        return ordinary.action_values(step.operator, certificate)
     states = step.equation.rows.row_states
 
     def bound(values: Floats, side: float, outwards: Callable[[Floats], Floats]) -> Floats:

@@ -4,7 +4,8 @@ Theorem. At temperature T, the most that a mixture earns, as its mean q + T x it
 T log sum exp(q / T). The one in proportion to exp(q / T) attains it, and any other falls short by T
 times its divergence from that. Like the maximum, which is the case T = 0, it is monotone in q and
 commutes with adding a constant. A row that is over 50 T below the best adds less than T x 2e-22.
-Hypotheses. NumPy's `exp` and `log` are within 4 units in the last place, which is 8 roundings. A
+Errors e in q move it by at most max e, and by at most exp(max e / T) x their mean in that mixture.
+Hypotheses. NumPy's `exp`, `log` and `log1p` are within 4 units in the last place, or 8 roundings. A
 mixture stands for its weights over their sum. A forbidden row has q = -inf, and no error.
 Source. Gibbs' inequality. As a model of choice: Rust, Optimal replacement of GMC bus engines, 1987.
 """
@@ -20,6 +21,7 @@ from mdpkit.proof.rounding import UNDERFLOW, up
 from mdpkit.runtime.compiler import kernel, unsigned
 
 _OUT_OF_REACH = 50
+_REST = 1e-4  # roundings of T for each row: one out of reach, and the weights' own divergence
 
 
 class Choice(NamedTuple):
@@ -32,7 +34,8 @@ class Choice(NamedTuple):
 
 def best(pairs: Pairs, q: Floats, errors: Floats, temperature: float) -> Choice:
     """With m rows, the sum is off by 2 m + 8 roundings. Its logarithm, which is below m, adds 8 m,
-    and scaling it m more. The weights' own divergence is of second order.
+    and scaling it m more. The leader's own weight is exact, and another within reach rounds 108
+    times, so m + 120 roundings of the logarithm do too, which is far less for a nearly sure choice.
     """
     n, states = pairs.n_states, pairs.row_states
     top, error, rows = np.empty(n), np.empty(n), np.empty(n, np.int64)
@@ -40,23 +43,34 @@ def best(pairs: Pairs, q: Floats, errors: Floats, temperature: float) -> Choice:
     if not temperature:
         return Choice(top, error, rows)
     weights = np.exp((q - top[states]) / temperature)
-    sums = np.maximum(np.bincount(states, weights, n), 1.0)
-    values = top + temperature * np.log(sums)
-    rounding = (12 * np.diff(pairs.state_ptr) + 8) * temperature + abs(values)
-    return Choice(values, up(error + EPSILON * rounding + UNDERFLOW), weights / sums[states])
+    leaders, counts = rows[rows >= 0], np.diff(pairs.state_ptr)
+    weights[leaders] = 0.0
+    others = np.bincount(states, weights, n)
+    weights[leaders], logs = 1.0, np.log1p(others)
+    values = top + temperature * logs
+    roundings = np.minimum(12 * counts + 8, (counts + 120) * logs + counts * _REST)
+    weights /= (1 + others)[states]
+    mean = np.bincount(states, weights * np.fmin(errors, error[states]), n)
+    error = np.where(error < 0.01 * temperature, np.fmin(error, 1.02 * mean), error)
+    error += EPSILON * (roundings * temperature + abs(values)) + UNDERFLOW
+    return Choice(values, up(error), weights)
 
 
 def given(pairs: Pairs, q: Floats, errors: Floats, temperature: float, weights: Floats) -> Choice:
     """With m rows, normalising rounds each weight m times, and the mean rounds m times. A term
-    rounds 10 times, and its logarithm has the weight's error too.
+    rounds 10 times. Its logarithm has the weight's error too, which is at most 4 m roundings of
+    itself, since that of a weight near 1 is found from the others.
     """
     n, used = pairs.n_states, np.flatnonzero(weights)
     states = pairs.row_states[used]
     shares = weights[used] / np.bincount(states, weights[used])[states]
-    surprise = -temperature * np.log(shares)
+    major = shares > 0.6
+    logs = np.log(shares)
+    logs[major] = np.log1p(-np.bincount(states, shares * ~major)[states[major]])
+    surprise = -temperature * logs
     values: Any = np.bincount(states, shares * (q[used] + surprise), n)
     rounding = (2 * np.bincount(states)[states] + 10) * EPSILON
-    each = (1 + rounding) * errors[used] + rounding * (abs(q[used]) + surprise + temperature)
+    each = (1 + rounding) * errors[used] + rounding * (abs(q[used]) + 3 * surprise)
     return Choice(values, up(np.bincount(states, shares * each + UNDERFLOW, n)), weights)
 
 

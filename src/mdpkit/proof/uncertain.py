@@ -6,8 +6,8 @@ the least z up attains it, with c the z at which the mass runs out. So moving th
 mass by d in all moves the mean by at most 2 d max |z|. Within an L1 distance, the least mean is
 that for 0 <= q <= p, with half the distance added to the upper end of the least z.
 Hypotheses. The set is not empty. Each transition's reward is within one rounding of the stored one,
-beyond its row's `averaging.errors`. The true ends are within one rounding of the stored ones,
-beyond the errors of the probabilities that they came from.
+beyond its row's `averaging.errors` and relative `errors`. The true ends are within one rounding of
+the stored ones, beyond the errors of the probabilities that they came from.
 Proof. The two forms are dual linear programs. The mean is monotone in z, and commutes with adding a
 constant, which is all that `monotone` asks.
 Source. Givan, Leach and Dean, Bounded-parameter Markov decision processes, 2000; Iyengar, Robust

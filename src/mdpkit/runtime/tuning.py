@@ -113,3 +113,19 @@ VALUES_AT_ONCE = 2**16  # of the steps of a horizon that one call takes, so that
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for
 WRITTEN_CHAIN = 2_000_000  # the transitions of a policy that are written out to find its bias
 SHARED_EFFORT = 0.1  # the patience of sweeps, where written rows could take over
+
+# Limits, doubt and soft choices
+PRICE_ROUNDS = 100  # times the square of the number of totals
+SERIES_TERMS = 150, 5000  # for a chain's visits: before solving, and before writing out shared rows
+NEWTON_REDUCTION = 0.03  # of the residual, by each ordinary solve, while the rounds make progress
+NEWTON_FAST = 0.2  # a round that reduces the residual by this needs no new factors after it [bus]
+NEWTON_UNDERSHOOT = 50  # residuals, below the values, at which an undiscounted solve starts [grid]
+NEWTON_PATIENCE = 100  # rounds in which the residual may fail to fall
+NEWTON_EFFORT = 0.3  # of each ordinary solve
+NEWTON_CHEAP_FACTORS = 400  # work for each entry: below it, factors beat a try of sweeps [bus]
+NEWTON_QUICK_FACTORS = 2e7  # work; planning such factors anew takes longer than making them [bus]
+SANDWICHES = 5
+SANDWICH_SHARE = 2e-6  # of the tolerance, for each step: enough for episodes of 200,000 steps
+SANDWICH_FLAT = 2e-4  # of the tolerance: a smaller change of value along a cycle counts as none
+SANDWICH_ASTRAY = 1e4  # times the tolerance: an upper bound this far above the lower is given up
+REACH_WARMING = 10  # iterations towards the ordinary probabilities, of which only 0s and 1s matter

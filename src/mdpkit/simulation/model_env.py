@@ -15,6 +15,7 @@ from gymnasium.spaces import Discrete
 from mdpkit.errors import ModelError
 from mdpkit.model.agents import action_mask
 from mdpkit.model.arrays import frozen
+from mdpkit.model.centring import centred
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
 
@@ -54,6 +55,7 @@ class ModelEnv(gymnasium.Env[int, int]):
         self.metadata = {"render_modes": ["ansi"], "render_fps": 4}
         self.render_mode = render_mode
         mdp.require_one_period("An environment")
+        mdp = centred(mdp, "an environment")
         acting = ~mdp.rows.terminal
         if not acting.any():
             raise ModelError("No state of the model has an action, so there is nothing to play.")

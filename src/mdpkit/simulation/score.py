@@ -32,6 +32,8 @@ class Score:
     ) -> None:
         returns, lengths, terminated, truncated = map(np.array, zip(*episodes, strict=True))
         self.name, self.step_limit, self.threshold = about.name, about.step_limit, about.threshold
+        self.fitted = about.fitted
+        """Whether the episodes ran in a fitted model, and not in the real environment."""
         self.returns: Floats = frozen(returns)
         self.lengths: Ints = frozen(lengths)
         self.terminated: Bools = frozen(terminated)
@@ -112,4 +114,7 @@ class Score:
             f"Episodes: {n:,} ({', '.join(f'{a.sum():,} {name}' for name, a in endings.items())}), "
             f"{self.lengths.mean():,.1f} steps on average"
         )
+        lines += [
+            "These episodes ran in the fitted model; real ones may do far worse."
+        ] * self.fitted
         return "\n".join(textwrap.fill(line, 79) for line in [*lines, self.verdict])

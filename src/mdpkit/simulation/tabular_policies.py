@@ -14,6 +14,7 @@ from mdpkit.model.names import NameIndex
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import action_table, as_policy, carried_over
 from mdpkit.model.transitions import Transitions
+from mdpkit.runtime.memory import require_memory
 from mdpkit.simulation.model_env import ModelEnv
 from mdpkit.sources.gym import envs, from_gym, spaces
 
@@ -37,11 +38,10 @@ class TabularPolicy(NamedTuple):
 
     def table(self) -> NDArray[Any]:
         """Integers are steps x states, and hold positions in `mdp.actions` or -1; after its last
-        step the policy starts over. Floats are states x actions, and hold probabilities.
+        step the policy starts over. Floats are states x actions, and hold probabilities; if those
+        change with the step, ask `at` each.
         """
         policy, mdp = self
-        if self.mixes_by_step:
-            raise ModelError("A mixed policy that changes with the step has no one table.")
         if policy.rule().dtype.kind == "f":
             chances = np.zeros((mdp.n_states, mdp.n_actions))
             chances[mdp.rows.row_states, mdp.row_actions] = policy.weights()
@@ -52,6 +52,10 @@ class TabularPolicy(NamedTuple):
 
     def for_model(self, exact: MDP, horizon: int | None) -> NDArray[Any]:
         """This policy as `evaluate` takes it for `exact`, the model of the environment played."""
+        if horizon is not None and self.mixes_by_step:
+            require_memory(16 * horizon * exact.n_states * exact.n_actions, "The whole policy")
+            steps = np.arange(horizon) % (self.policy.horizon or 1)
+            return np.array([self.at(step).for_model(exact, None) for step in steps.tolist()])
         table = self.table()
         mixed = table.dtype.kind == "f"
         table = table.T if mixed else table
@@ -63,10 +67,10 @@ class TabularPolicy(NamedTuple):
             found = (self.mdp.state_index.find(observation) for observation in shown)
             columns = np.array([-1 if position is None else position for position in found])
             table = np.where(columns < 0, -1, table[:, columns])
+        if horizon is None and (self.mixes_by_step if mixed else len(table) > 1):
+            raise ModelError("A policy that changes by the step has no value without a horizon.")
         if mixed:
             return table.T
-        if len(table) > 1 and horizon is None:
-            raise ModelError("A policy that changes by the step has no value without a horizon.")
         return table[0] if len(table) == 1 else np.resize(table, (horizon or 0, exact.n_states))
 
     def _with_actions_of(self, exact: MDP, table: NDArray[Any]) -> NDArray[Any]:

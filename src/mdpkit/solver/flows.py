@@ -18,9 +18,9 @@ from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.transitions import Transitions
 from mdpkit.proof.occupancy import Balance
 from mdpkit.runtime import tuning
+from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.solver import long_run
 
-_MOST_TERMS = 150, 5000  # of a series: before factorising, and before writing out shared rows
 _SETTLED = 1e-14
 
 
@@ -42,10 +42,19 @@ class Flow(NamedTuple):
         """What arrives in each state."""
         if isinstance(rows, SharedRows) and rows.n_entries >= tuning.WRITTEN_ENTRIES:
             return _mover(rows.take(self.rows))(self.amounts)
-        taken = getattr(rows, "written", rows).take(self.rows)
-        return _spread(
-            taken.row_ptr, taken.targets, taken.probabilities, self.amounts, rows.n_states
-        )
+        rows, arrived = getattr(rows, "written", rows), np.zeros(rows.n_states)
+        _carry(rows.row_ptr, rows.targets, rows.probabilities, *self, arrived)
+        return arrived
+
+
+@kernel
+def _carry(
+    row_ptr: Ints, targets: Ints, chances: Floats, rows: Ints, amounts: Floats, arrived: Floats
+) -> None:
+    for i in range(len(rows)):
+        row, amount = unsigned(rows[i]), amounts[i]
+        for entry in range(row_ptr[row], row_ptr[unsigned(rows[i] + 1)]):
+            arrived[unsigned(targets[unsigned(entry)])] += amount * chances[unsigned(entry)]
 
 
 class Visits:
@@ -87,9 +96,8 @@ class Visits:
         balance, visits = Balance(chain, self._discount, start), np.zeros(len(start))
         for _ in range(tuning.REFINEMENTS):
             visits += (correction := solve(balance.residual, transposed=True))
-            if (
-                not np.abs(correction).sum() > _SETTLED**0.5 * visits.sum()
-            ):  # the next is its square
+            # The next correction would be the square of this one.
+            if not np.abs(correction).sum() > _SETTLED**0.5 * visits.sum():
                 break
             balance.add(correction)
         if not np.isfinite(visits).all():
@@ -102,7 +110,7 @@ class Visits:
         now, visits = self._start[acting], np.zeros(chain.n_states)
         ending = chain.ending + chain.expectation(chain.terminal.astype(float))
         summed, exits = now.copy(), (1 - self._discount) + self._discount * ending
-        for term in range(_MOST_TERMS[patient]):
+        for term in range(tuning.SERIES_TERMS[patient]):
             before, now = now, self._discount * move(now)[acting]
             summed += now
             if term % 4 == 0:
@@ -117,7 +125,7 @@ class Visits:
     def _settled(self, chain: Transitions, patient: bool = False) -> Floats | None:
         """The long-run shares. Part of each stays behind, so that a periodic chain settles too."""
         move, acting, now = _mover(chain), _acting(chain), self._start
-        for _ in range(_MOST_TERMS[patient]):
+        for _ in range(tuning.SERIES_TERMS[patient]):
             self._context.poll()
             before, now = now, 0.25 * now + 0.75 * move(now[acting])
             if np.abs(now - before).sum() <= _SETTLED:
@@ -144,7 +152,8 @@ def _mover(rows: Transitions) -> Callable[[Floats], Floats]:
     ]
 
     def move(amounts: Floats) -> Floats:
-        box = _spread(*picks, amounts, stages[0].size if stages else len(running))
+        box = np.zeros(stages[0].size if stages else len(running))
+        _carry(*picks, np.arange(len(amounts)), amounts, box)
         for stage, matrix in zip(stages, backwards, strict=True):
             lines = box.reshape(stage.outer, -1, stage.inner).swapaxes(0, 1)
             moved = matrix @ lines.reshape(len(lines), -1)
@@ -153,10 +162,6 @@ def _mover(rows: Transitions) -> Callable[[Floats], Floats]:
         return np.bincount(sharing.cells[running], arrived, rows.n_states).astype(float)
 
     return move
-
-
-def _spread(row_ptr: Ints, columns: Ints, chances: Floats, amounts: Floats, size: int) -> Floats:
-    return np.bincount(columns, chances * amounts.repeat(np.diff(row_ptr)), size).astype(float)
 
 
 def blend(pairs: Pairs, otherwise: Ints, *layers: Iterable[tuple[float, Flow]]) -> Rule:

@@ -20,11 +20,7 @@ from mdpkit.proof.certificate import Certificate, unproved
 from mdpkit.proof.monotone import Move, Relaxed, Step
 from mdpkit.proof.refinement import Refinement
 from mdpkit.proof.tolerance import Tolerance
-
-FIRST_SHARE = 2e-6  # of the tolerance, for each step: enough for episodes of 200,000 steps
-FIRST_FLAT = 2e-4  # of the tolerance: a smaller change of value along a cycle counts as none
-ASTRAY = 1e4  # times the tolerance: an upper bound this far above the lower one is given up
-MOST_SANDWICHES = 5
+from mdpkit.runtime import tuning
 
 Judge = Callable[[Floats], Tolerance]
 """The tolerance for values like these."""
@@ -45,7 +41,7 @@ def solve_step(step: Step, start: Floats, judge: Judge, context: Context) -> Pro
 
 
 def _attempts(step: Step, values: Floats, judge: Judge, context: Context) -> Iterator[Proved]:
-    share, flat = FIRST_SHARE, FIRST_FLAT
+    share, flat = tuning.SANDWICH_SHARE, tuning.SANDWICH_FLAT
     if (discount := step.operator.discount) < 1:
         share = 0.1 * (1 - discount)
 
@@ -66,7 +62,7 @@ def _attempts(step: Step, values: Floats, judge: Judge, context: Context) -> Ite
             return
         values = move.values  # one bound for all states was too coarse for the smallest
 
-    for _ in range(MOST_SANDWICHES):
+    for _ in range(tuning.SANDWICHES):
         lower = upper = newton(step, values, _penalised(judge, share), context)
         values, proved, relaxed = lower.values, None, None
         if not context.exhausted():
@@ -117,7 +113,7 @@ def _from_above(
 
     def aim(move: Move) -> tuple[Floats, Floats | float]:
         margin = share * allowed + 2 * noise(move)
-        hopeless = (move.values - start > ASTRAY * allowed).any()
+        hopeless = (move.values - start > tuning.SANDWICH_ASTRAY * allowed).any()
         return -margin, np.inf if hopeless else 0.45 * margin
 
     return newton(step, start, aim, context), relaxed

@@ -12,11 +12,11 @@ import numpy as np
 
 from mdpkit.model.arrays import Floats
 from mdpkit.model.policy import Policy
+from mdpkit.runtime import tuning
 from mdpkit.solver.mixture import Mixture
 
 RELATIVE = 1e-11  # of a total; a gap adds up the errors of several solves, each at 1e-12
 _NOISE = 4e-12  # of a total that was worked out from a policy's visits
-_ROUNDS = 100  # times the square of the number of totals
 
 
 class Column(NamedTuple):
@@ -76,7 +76,7 @@ class Search:
     def run(self) -> Outcome:
         market, care = self._market, 1.0
         weights, precision = np.append(1.0, self.prices), market.allowed(0.0) / 8
-        for number in range(_ROUNDS * len(weights) ** 2):
+        for number in range(tuning.PRICE_ROUNDS * len(weights) ** 2):
             floors = self.floors if weights[0] else self._asked - 0.3 * self._leeway
             (ceiling, column), prices = market.reply(weights, floors, precision), weights[1:]
             if not weights[0] and ceiling < 0:

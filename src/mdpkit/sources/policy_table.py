@@ -1,5 +1,6 @@
 """Policies from tables."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -32,7 +33,7 @@ def read_policy(
     """The policy in a table of states and actions, by name, in a form that `evaluate` takes.
 
     That is each state's action index; with a `probability` column, a states x actions table;
-    with a `step` column, steps x states indices. Other columns are ignored.
+    with a `step` column, either of these for each step. Other columns are ignored.
     """
     mdp = from_periods(mdp) if isinstance(mdp, list | tuple) else mdp
     file = existing(path)
@@ -43,9 +44,9 @@ def read_policy(
     table, located = by_variables(sheets[sheet if sheet in sheets else _policy_sheet(sheets)], mdp)
     table = _with_roles(table, mdp)
     reader = _Reader(table, mdp, file.name, located)
-    if "step" in table.roles:
-        return reader.by_step()
-    return reader.mixed() if "probability" in table.roles else reader.plain()
+    if "probability" in table.roles:
+        return reader.mixed()
+    return reader.by_step() if "step" in table.roles else reader.plain()
 
 
 def _policy_sheet(sheets: Mapping[str, FrameTable]) -> Any:
@@ -142,30 +143,45 @@ class _Reader:
         return policy
 
     def mixed(self) -> Any:
-        chances, shape = self._numbers("probability"), (self.mdp.n_states, self.mdp.n_actions)
-        self._report(~(chances >= 0), lambda i: f"{self._state(i)} needs a chance from 0 to 1.")
-        sums, counts = (np.bincount(self.states, w, shape[0]) for w in (chances, None))
-        self._report_states(
-            (np.abs(sums - 1) > rounding_allowance(counts)) & (counts > 0),
-            lambda state: f"has probabilities that sum to {sums[state]:.10g}, not 1.",
+        timed, n_states, n_actions = (
+            "step" in self.table.roles,
+            self.mdp.n_states,
+            self.mdp.n_actions,
         )
-        keys = self.states * (shape[1] + 2) + self.actions
-        self._check(keys, chances != 0, "has this action twice. Keep one.")
-        require_memory(8 * shape[0] * shape[1], "A table of probabilities for this model")
-        policy = np.zeros(shape)
-        policy[self.states, self.actions] = chances
-        return policy
+        chances, steps = self._numbers("probability"), self._steps() if timed else 0 * self.states
+        shape = int(steps.max(initial=0)) + 1, n_states, n_actions
+        require_memory(8 * math.prod(shape), "A table of probabilities for this model")
+        self._report(~(chances >= 0), lambda i: f"{self._state(i)} needs a chance from 0 to 1.")
+        places = steps * n_states + self.states
+        sums, counts = (
+            np.bincount(places, weights, shape[0] * n_states).reshape(shape[:2])
+            for weights in (chances, None)
+        )
+        wrong = (np.abs(sums - 1) > rounding_allowance(counts)) & counts.any(axis=0)
 
-    def by_step(self) -> Ints:
-        if "probability" in self.table.roles:
-            raise ModelError(f"{self.file}: a policy may have steps or probabilities, not both.")
-        steps, n_states = self._numbers("step"), self.mdp.n_states
+        def explain(state: int) -> str:
+            step = int(wrong[:, state].argmax())
+            when = f" at step {step + int(self._numbers('step').min())}" if timed else ""
+            return f"has probabilities{when} that sum to {sums[step, state]:.10g}, not 1."
+
+        self._report_states(wrong.any(axis=0), explain)
+        keys = places * (n_actions + 2) + self.actions
+        self._check(keys, chances != 0, "has this action twice. Keep one.")
+        policy = np.zeros(shape)
+        policy[steps, self.states, self.actions] = chances
+        return policy if timed else policy[0]
+
+    def _steps(self) -> Ints:
+        steps = self._numbers("step")
         self._report(
             ~((steps >= 0) & (steps <= len(steps)) & (steps == np.floor(steps))),
             lambda i: f"{self._state(i)} needs a step: 0, 1, 2 and so on, with none left out.",
         )
         self.problems.raise_if_any()
-        steps = (steps - min(steps.min(initial=1), 1)).astype(np.int64)  # from 0 or from 1
+        return np.asarray(steps - min(steps.min(initial=1), 1), np.int64)  # from 0 or from 1
+
+    def by_step(self) -> Ints:
+        steps, n_states = self._steps(), self.mdp.n_states
         n_steps = int(steps.max(initial=-1)) + 1
         counts = np.bincount(self.states, minlength=n_states)
         self._report_states(

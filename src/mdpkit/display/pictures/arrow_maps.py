@@ -27,7 +27,7 @@ def map_picture(view: View, show: str | None) -> Picture:
     height, breadth = board.states.shape
     if board.moves is None or max(height, breadth) > _MOST_WITH_ARROWS:
         values = Panel("values", partial(_draw_map, view, board, "values"), view.value_name)
-        policy = Panel("policy", partial(_draw_actions, view, board), view.policy_name)
+        policy = Panel("policy", partial(_draw_actions, view, board), view.actions_name)
         return Picture([[values, policy]], (5, 4))
     cell = min(0.9, 8 / breadth, 6.4 / height)  # inches
     margin = 0.4 + 0.4 * bool(board.sides)
@@ -113,16 +113,17 @@ def _draw_sides(axes: Any, board: Board, ruled: bool) -> None:
 
 
 def _draw_arrows(axes: Any, view: View, board: Board, idle: Any, inks: Any, lifted: bool) -> None:
-    """The policy's own arrows are solid, and those that tie with them are faint. A dot stays."""
+    """The policy's own arrows are solid, and tied or less likely ones faint. A dot stays."""
     assert board.moves is not None
     mdp, (rows, columns) = view.mdp, _numbers(board)
     cells = np.full(mdp.n_states, -1)
     cells[board.states[~idle]] = np.flatnonzero(~idle)
-    pairs = np.flatnonzero((view.taken | view.ties) & (cells[mdp.rows.row_states] >= 0))
+    pairs = np.flatnonzero((view.likely | view.ties) & (cells[mdp.rows.row_states] >= 0))
     if not len(pairs):
         return
     row, column = np.divmod(cells[mdp.rows.row_states[pairs]], len(columns))
     moves, taken = board.moves[mdp.row_actions[pairs]], view.taken[pairs]
+    odds = view.odds[pairs] if view.uneven else np.ones(len(pairs))
     length, lift = (0.3, 0.12) if lifted else (0.44, 0.0)
     down, right = length * moves.T / np.hypot(*moves.T).clip(1)
     # Several arrows start from the middle of their cell; one alone is longer, and lies across it.
@@ -134,7 +135,7 @@ def _draw_arrows(axes: Any, view: View, board: Board, idle: Any, inks: Any, lift
         (1 + 0.4 * alone) * right * _way(columns),
         (1 + 0.4 * alone) * down * _way(rows),
         color=inks[row, column].tolist(),
-        alpha=np.where(taken, 1.0, 0.4),
+        alpha=np.where(taken, 0.1 + 0.9 * odds, 0.4),
         angles="xy",
         scale_units="xy",
         scale=1,
@@ -147,8 +148,8 @@ def _draw_arrows(axes: Any, view: View, board: Board, idle: Any, inks: Any, lift
         zorder=2,
         rasterized=len(pairs) > 1000,
     )
-    if not taken.all():
-        note = "Faint arrows tie with the policy."
+    if view.uneven or not taken.all():
+        note = "Faint arrows " + ("are less likely." if view.uneven else "tie with the policy.")
         below = {"xycoords": axes.xaxis.label, "textcoords": "offset points", "va": "top"}
         axes.annotate(note, (0.5, 0), (0, -3), ha="center", size=9, **below)
 

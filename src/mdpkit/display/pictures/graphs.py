@@ -10,7 +10,7 @@ from matplotlib.patches import FancyBboxPatch
 from mdpkit.display.pictures import canvas
 from mdpkit.display.pictures.layout import Panel, Picture
 from mdpkit.display.view import View
-from mdpkit.display.words import action_name, brief, state_name
+from mdpkit.display.words import action_name, brief, percent, state_name
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, owners
 
@@ -57,7 +57,8 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
     scale = canvas.value_scale(view.values[~mdp.rows.terminal])
     symbol = "V" if view.value_name == "value" else view.value_name[:4].replace("prob", "P")
     for state, value in enumerate(view.values):
-        actions = mdp.row_actions[view.taken & (mdp.rows.row_states == state)]
+        own = mdp.rows.row_states == state
+        actions = mdp.row_actions[view.likeliest & own]
         coloured = len(actions) and np.isfinite(value)
         colour = canvas.VALUE_COLOURS(scale(value)) if coloured else canvas.rgba(canvas.BLANK)
         corner, (x, y) = tuple(places[state] - _BOX / 2), places[state]
@@ -73,8 +74,10 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
         axes.text(x, y + 0.19, canvas.literal(state_name(mdp, state), 12), weight="bold", **style)
         axes.text(x, y, f"{symbol} = {brief(value, 4)}", **style)
         if len(actions):
-            choice = action_name(mdp, actions[0]) if len(actions) == 1 else "mixed"
-            axes.text(x, y - 0.19, canvas.literal(choice, 14), style="italic", **style)
+            chance = view.weights[own].max()
+            share = f" ({percent(chance)})" * bool(chance < 1)
+            name = canvas.literal(action_name(mdp, actions[0]), 14 - len(share) // 2) + share
+            axes.text(x, y - 0.19, name if len(actions) == 1 else "mixed", style="italic", **style)
 
 
 def _moves(view: View) -> dict[tuple[int, int], Move]:
@@ -94,12 +97,12 @@ def _draw_moves(
 ) -> None:
     """Each names its actions and their chances; in a crowded graph, only the policy's do."""
     chosen = {
-        ends: {p: c for p, c in move.items() if view.taken[p]} for ends, move in moves.items()
+        ends: {p: c for p, c in move.items() if view.likely[p]} for ends, move in moves.items()
     }
     labelled = next((m for m in (moves, chosen) if sum(map(len, m.values())) <= _MOST_LABELS), {})
     for ends, (points, (x, y)) in curves.items():
         _draw_move(axes, points, sum(view.weights[pair] * c for pair, c in chosen[ends].items()))
-        pairs = sorted(labelled.get(ends, ()), key=lambda pair: not view.taken[pair])[:_MOST_LINES]
+        pairs = sorted(labelled.get(ends, ()), key=lambda pair: -view.weights[pair])[:_MOST_LINES]
         for line, pair in enumerate(pairs):
             name, chance = action_name(view.mdp, view.mdp.row_actions[pair]), moves[ends][pair]
             axes.text(
@@ -109,10 +112,12 @@ def _draw_moves(
                 ha="center",
                 va="center",
                 size=size * 0.95,
-                color=canvas.INK if view.taken[pair] else _GREY,
+                color=canvas.INK if view.likely[pair] else _GREY,
                 bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.8},
             )
-    note = f"Dark arrows follow the {view.policy_name}."
+    note = f"Dark arrows follow the {view.policy_name}" + (
+        ", the likelier the thicker." if view.uneven else "."
+    )
     axes.set_xlabel(note + " Numbers are probabilities." * bool(labelled), size=size)
 
 

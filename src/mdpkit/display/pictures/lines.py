@@ -95,7 +95,14 @@ def _draw_actions(axes: Any, view: View, places: Floats, states: Ints) -> None:
         x, y = places[mdp.rows.row_states[rows]], heights[mdp.row_actions[rows]]
         axes.plot(x, y, "o", markersize=size, rasterized=len(x) > 500, **style)
 
-    dots(view.taken & shown, color=_next_colour(axes), label=view.policy_name)
+    colour = _next_colour(axes)
+    dots(view.likeliest & shown, color=colour, label=view.policy_name)
+    if (others := view.likely & ~view.likeliest & shown).any():
+        x, y = places[mdp.rows.row_states[others]], heights[mdp.row_actions[others]]
+        areas = size**2 * view.odds[others]
+        axes.scatter(x, y, areas, colour, alpha=0.55, linewidths=0, rasterized=len(x) > 500)
+        note = "A dot's area is its chance, beside that of the likeliest action."
+        axes.annotate(note, (1, 1), xycoords="axes fraction", ha="right", va="bottom", size=8)
     if (ties := view.ties & shown).any():
         dots(ties, color=canvas.FAINT, label="as good", zorder=1.5)
         axes.legend(frameon=False, fontsize=9, handletextpad=0)

@@ -44,7 +44,7 @@ def _draw_bars(axes: Any, view: View, order: Ints) -> None:
     axes.set(xlabel=view.value_name, ylim=(len(order) - 0.4, -0.6), xmargin=0.12)
     actions = axes.secondary_yaxis("right")
     actions.set_yticks(range(len(order)), [canvas.action_label(mdp, a) for a in policy[order]])
-    actions.set_ylabel("action")
+    actions.set_ylabel("likeliest " * view.mixed + "action")
     canvas.plain_axes(axes)
 
 
@@ -55,5 +55,5 @@ def _draw_action_counts(axes: Any, view: View) -> None:
     axes.barh(np.arange(len(common)), counts[common], color=canvas.COLOURS[1])
     axes.set_yticks(range(len(common)), [canvas.action_label(mdp, action) for action in common])
     axes.invert_yaxis()
-    axes.set(xlabel="states that take it", ylabel="action")
+    axes.set(xlabel="states that take it" + ", on average" * view.mixed, ylabel="action")
     canvas.plain_axes(axes)

@@ -151,7 +151,7 @@ def _planes(
         raised = solid and _has_surface(view, part)
         return [
             Panel("values", partial(draw, part, "values"), quantity, part.caption, raised),
-            Panel("policy", partial(draw, part, "policy"), view.policy_name, part.caption),
+            Panel("policy", partial(draw, part, "policy"), view.actions_name, part.caption),
         ]
 
     tall = is_map and len(plane[1].levels) > 1.3 * len(plane[0].levels)

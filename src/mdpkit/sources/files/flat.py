@@ -61,7 +61,7 @@ def lost_settings(mdp: MDP) -> list[str]:
     if mdp.about.grid or mdp.about.axes or mdp.about.step_limit or mdp.about.controller:
         lost.append("what it knows of its environment, such as the map and the step limit")
     if mdp.doubt and mdp.doubt.counts is not None:
-        lost.append("the log's counts, and that the model is only fitted to them")
+        lost.append("the samples' counts, and that the model is only fitted to them")
     if mdp.horizon is not None and mdp.periods is None:
         lost.append(f"the horizon ({mdp.horizon:,})")
     for kind, names in ("state", mdp.states), ("action", mdp.actions):

@@ -106,6 +106,7 @@ def _searched(brief: Brief, show: Callable[[str], None]) -> Search:
 def _draft(brief: Brief, search: Search) -> Draft:
     tallies = [tally for visit in search.visits.values() for tally in visit.tallies]
     targets, rewards, done = zip(*(outcome for tally in tallies for outcome in tally), strict=True)
+    counts = np.array([n for tally in tallies for n in tally.values()], float)
     used = sorted({*search.visits, *targets})  # a check may have glimpsed others
     states = ordered_names(names := [search.states[number] for number in used])
     with suppress(TypeError):
@@ -127,7 +128,8 @@ def _draft(brief: Brief, search: Search) -> Draft:
         row_actions=np.tile(np.arange(n_actions), len(search.visits)),
         row_ptr=pointers(np.array([*map(len, tallies)])),
         targets=places[[*targets]],
-        probabilities=np.array([n for tally in tallies for n in tally.values()]) / search.samples,
+        probabilities=counts / search.samples,
+        counts=counts if search.random else None,
         rewards=Rewards(per_entry=np.array(rewards)),
         done=np.array(done),
         start=start / start.sum(),

@@ -115,7 +115,8 @@ def from_samples(
     if table.unused:
         notes.append(f"These columns were not used: {', '.join(map(str, table.unused.values()))}.")
     mdp = build(configured(draft, discount, minimize, start, labels, rescale=True))
-    return dataclasses.replace(mdp, about=Metadata(f"Fitted to {name}", notes=tuple(notes)))
+    about = Metadata(f"Fitted to {name}", notes=tuple(notes), fitted=True)
+    return dataclasses.replace(mdp, about=about)
 
 
 def _table(log: Any, columns: Any, sheet: str | None, encoding: str | None) -> tuple[Table, str]:
@@ -226,7 +227,7 @@ def _refuse_twins(names: Sequence[Any], kind: str, table: Table) -> None:
         if len(plain) > 1 and seen.setdefault(plain, name) != name:
             raise ModelError(
                 f"{table.place(HEADER)}: the {kind}s {seen[plain]!r} and {name!r} seem to be the "
-                f"same. Spell them alike, or list both in {setting(kind + 's')}."
+                f"same. Spell them alike, or list both in from_samples({kind}s=)."
             )
 
 
