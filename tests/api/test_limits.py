@@ -185,7 +185,7 @@ def test_the_command_line(file, capsys, tmp_path):
         (["--at-most", "spend=4,5"], "a name, an equals sign and a number"),
         (["--at-most", "spend=4"] * 2, "two limits"),
         (["--at-least", "spend=21"], "the most that it can be is 20."),
-        (["--at-most", "spend=4", "--steps"], "ask for no other objective"),
+        (["--at-most", "spend=4", "--steps"], "leave out --at-most"),
     ]:
         assert main([*asked, *wrong]) != 0
         assert message in " ".join(capsys.readouterr().err.split())

@@ -3,7 +3,7 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 
@@ -31,23 +31,43 @@ def fixed_point(game, discount, choose, near):
 
 @settings(max_examples=40)
 @given(seeds, temperatures, st.sampled_from([0, 0.5, 0.99, 0.9999, 1 - 1e-7]), st.booleans())
+@example(7, 50, 1 - 1e-7, False)  # nearly sure choices, made ten million times
+@example(13, 50, 1 - 1e-7, True)
+@example(37, 50, 1 - 1e-7, False)
 @mpmath.workdps(50)
 def test_discounted_values_agree_with_high_precision(seed, temperature, discount, costs):
-    assume(temperature < 1e8 * (1 - discount))  # beyond that, the rounding of `exp` may be refused
     game, signed = Game(seed, repeats=False), mpmath.mpf(-temperature if costs else temperature)
     mdp = game.model(discount=discount, minimize=costs)
-    found = mk.solve(mdp, temperature=temperature)
+    try:
+        found = mk.solve(mdp, temperature=temperature)
+        followed = mk.evaluate(mdp, found)
+    except mk.ConvergenceError:
+        if temperature < 1e8 * (1 - discount) or seed in (7, 13, 37):
+            raise
+        return  # the documented limit, beyond which an answer may be refused but never wrong
     truth = fixed_point(game, discount, soft_maximum(signed), found.values)
     earned = fixed_point(game, discount, following(found.probabilities, signed), found.values)
     assert found.error_bound <= max(1e-6, 1e-12 * abs(truth).max())
     for values in truth, earned:
         assert (abs(found.values - values) <= found.errors + 2e-16 * abs(values)).all()
-    assert mk.evaluate(mdp, found).values == pytest.approx(truth, abs=2e-6, rel=2e-12)
+    assert followed.values == pytest.approx(truth, abs=2e-6, rel=2e-12)
     q = game.backup(truth, discount, exact_mean, soft_maximum(signed))[1]
     for s, a in game.rows:
-        assert found.q[s, a] == pytest.approx(float(q[s][a]), abs=1e-6, rel=1e-12)
+        allowed = sum(
+            p * (discount * found.errors[t] * (not done) + 2e-15 * (abs(r) + abs(truth[t])))
+            for t, p, r, done in game.rows[s, a]
+        )
+        assert abs(found.q[s, a] - q[s][a]) <= allowed
         chance = float(mpmath.exp((q[s][a] - truth[s]) / signed))
         assert found.probabilities[s, a] == pytest.approx(chance, abs=2e-6)
+
+
+def test_q_has_no_error_from_the_value_of_its_own_state():
+    stay = [("s", action, "s", 1, 0) for action in "ab"]
+    mdp = mk.from_table([*stay, ("s", "quit", "end", 1, 0.1)], discount=1 - 1e-7)
+    found = mk.solve(mdp, temperature=50)
+    assert found.value("s") == pytest.approx(50 * np.log(2) / (1 - mdp.discount), rel=1e-12)
+    assert found.q[mdp.states.index("s"), mdp.actions.index("quit")] == 0.1
 
 
 @settings(max_examples=30)

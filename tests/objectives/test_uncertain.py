@@ -1,4 +1,5 @@
 import pickle
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -251,14 +252,56 @@ def test_rules_agree_with_their_table(horizon):
     assert found.total("lost") == pytest.approx(found.start_value, abs=2e-6)
 
 
-def test_saved_rules_cannot_be_weighed(tmp_path):
-    mdp = mk.from_rules(
-        lambda x, a, e: {"x": e, "reward": e + 0.1 * a + x},
-        **{"state": {"x": [0, 1]}, "action": {"a": [0, 1]}, "noise": {"e": {0: 0.3, 1: 0.7}}},
+def coin(paying, **keywords):
+    variables = {"state": {"x": [0, 1]}, "action": {"a": [0, 1]}, "noise": {"e": {0: 0.5, 1: 0.5}}}
+    return mk.from_rules(
+        lambda x, a, e, t: {"x": e, "reward": paying(x, a, e, t), "bet": 2 * e - 1},
+        **variables,
+        **{"horizon": 2} | keywords,
     )
+
+
+@pytest.mark.parametrize(
+    "paying",
+    [
+        lambda x, a, e, t: e + 0.1 * a + x,
+        lambda x, a, e, t: 2 * e - 1,  # a fair bet, whose mean has no rounding error
+        lambda x, a, e, t: [1e6 + x, 2 * e - 1],
+        lambda x, a, e, t: (2 * e - 1) * t,
+    ],
+)
+def test_rules_that_are_gone_cannot_be_weighed(tmp_path, paying):
+    mdp, doubt = coin(paying), {"uncertainty": mk.L1(0.2)}
+    assert mk.solve(mdp, reward="bet", **doubt).values == pytest.approx([-0.4, -0.4])
     mk.save(mdp, tmp_path / "m.mdpk")
-    with pytest.raises(mk.ModelError, match="only each pair's mean"):
-        mk.solve(mk.load(tmp_path / "m.mdpk"), discount=0.5, uncertainty=mk.L1(0.1))
+    for bare in mk.load(tmp_path / "m.mdpk"), mdp.replace(rewards="bet"):
+        with pytest.raises(mk.ModelError, match="only each pair's mean"):
+            mk.solve(bare, **doubt)
+
+
+def test_saved_rules_whose_rewards_are_sure_need_no_weighing(tmp_path):
+    mk.save(coin(lambda x, a, e, t: [x + 1000.1, -1000.1 + 0 * a]), tmp_path / "m.mdpk")
+    found = mk.solve(mk.load(tmp_path / "m.mdpk"), uncertainty=mk.L1(0.2))
+    assert found.values == pytest.approx([0.4, 1.4])
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.integers(2, 60), st.sampled_from([1, 1e9, 1e14]))
+def test_repeats_of_a_transition_merge_within_the_bound(seed, repeats, spread):
+    rng = np.random.default_rng(seed)
+    chances = np.tile(rng.dirichlet(np.ones(repeats)) / 4, 2)
+    paid = (
+        np.outer([1, -1], spread * rng.normal(size=repeats)).ravel() + 1 + rng.random(2 * repeats)
+    )
+    table = [("s", "a", "won", *each) for each in zip(chances, paid, strict=True)]
+    mdp = mk.from_table([*table, ("s", "a", "lost", 0.5, 0.0)], discount=0.5)
+    mass = sum(map(Fraction, chances))
+    mean = sum(Fraction(p) * Fraction(r) for p, r in zip(chances, paid, strict=True)) / mass
+    (stored,) = [each.reward for each in mdp.transitions("s", "a") if each.next_state == "won"]
+    assert abs(Fraction(stored) - mean) <= 2**-52 * mean
+    found = mk.solve(mdp, uncertainty=mk.Intervals(0.25))
+    truth = (mass / (mass + Fraction(0.5)) - Fraction(0.25)) * mean
+    assert abs(Fraction(found.value("s")) - truth) <= found.error_bound
 
 
 @pytest.mark.parametrize(

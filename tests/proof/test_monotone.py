@@ -212,7 +212,7 @@ def test_the_shifts_are_rounded_outwards(rng):
 
 @pytest.mark.usefixtures("tight_ends", "ends")
 def test_q_values_are_enclosed(rng, monkeypatch):
-    step = whole(operator([[(0, {0: 1})]], 0.5))
+    step = game([[(0, {0: 1})]], discount=0.5)
     for _ in range(300):
         value, width, advantage, error = scattered(rng, 4, 10)
         value = rng.choice([value, -advantage])

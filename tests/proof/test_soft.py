@@ -24,6 +24,8 @@ def cases(rng, count=120):
         level, spread, error, temperature = abs(scattered(rng, 4, 9)) * [1, 1, 1e-14, 1] * unit
         errors = error * rng.random(m) * rng.integers(2)
         q = rng.choice([-1, 1]) * level + spread * rng.normal(size=m)
+        if rng.random() < 0.3:  # a nearly sure choice, whose value is all entropy
+            q = np.append(0.0, -temperature * rng.uniform(1, 60, m - 1))
         yield Pairs(pointers(np.array([0, m]))), q, errors, max(temperature, 1e-320)
 
 
@@ -36,6 +38,7 @@ def test_numpy_is_as_accurate_as_assumed(rng):
     for function, true, inputs in [
         (np.exp, mpmath.exp, -(10 ** rng.uniform(-9, 2.8, 500))),
         (np.log, mpmath.log, np.append(1 + 10 ** rng.uniform(-15, 6, 500), rng.random(200))),
+        (np.log1p, mpmath.log1p, np.append(10 ** rng.uniform(-30, 6, 500), -0.4 * rng.random(200))),
     ]:
         for x, y in zip(inputs, function(inputs), strict=True):
             assert abs(y / true(x) - 1) <= 8 * EPSILON
@@ -54,9 +57,13 @@ def test_the_soft_maximum_and_what_its_mixture_earns_are_enclosed(rng):
             for value in best, earned(found.rule, true, temperature):
                 assert abs(value - found.values[1]) <= found.errors[1]
         # No input makes all roundings go one way, so the bound is also held to their count.
-        count = (12 * len(q) + 8) * mpmath.mpf(temperature) + abs(found.values[1])
-        least = errors[q.argmax()] + EPSILON * count + UNDERFLOW
-        assert least <= found.errors[1] <= 1.001 * (least + errors.max())
+        m, scale = len(q), mpmath.mpf(temperature)
+        log = mpmath.log(sum(mpmath.exp((x - max(q)) / scale) for x in mpf(q)))
+        count = min(12 * m + 8, (m + 120) * log + 1e-4 * m) * scale + abs(found.values[1])
+        worst = errors[q + errors >= q.max() - 50 * temperature].max()
+        mean = 1.02 * found.rule @ np.minimum(errors, worst)
+        least = min(worst, mean if worst < 0.01 * scale else worst) + EPSILON * count + UNDERFLOW
+        assert least <= found.errors[1] <= 1.001 * least
 
 
 @pytest.mark.parametrize("warm", [False, True])
@@ -70,7 +77,8 @@ def test_a_given_mixture_is_enclosed(warm, rng):
             assert abs(earned(weights, true, temperature) - found.values[1]) <= found.errors[1]
         rounding = mpmath.mpf(2 * int(used.sum()) + 10) * EPSILON
         shares = mpf(weights[used] / np.cumsum(weights)[-1])
-        sizes = abs(mpf(q[used])) + [temperature * (1 - mpmath.log(p)) for p in shares]
+        exact = mpf(weights[used]) / mpmath.fsum(weights)
+        sizes = abs(mpf(q[used])) + [-3 * mpmath.mpf(temperature) * mpmath.log(p) for p in exact]
         least = (shares * (mpf(errors[used]) * (1 + rounding) + sizes * rounding) + UNDERFLOW).sum()
         assert least <= found.errors[1] <= 1.001 * least
 

@@ -42,7 +42,7 @@ class LimitedSolution(Solution):
     def optimal_pairs(self) -> Bools:
         raise ModelError(
             "With limits, no action is optimal by itself: the one of best Q value may break them. "
-            "Read the chance of each from weights."
+            "Read the chance of each from probabilities."
         )
 
 

@@ -98,7 +98,7 @@ class Summary:
     def groups(self, rows: int, width: int) -> Groups | None:
         """The policy of a model with variables, with the states that act alike together."""
         view = self.view
-        if view.mixed and self.answer.objective.temperature:  # no two states mix alike
+        if self.answer.objective.temperature and view.uneven:  # no two states mix alike
             view = replace(view, mixed=False, policy_name=view.actions_name)
         return grouped_policy(view, rows, width)
 

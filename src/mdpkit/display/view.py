@@ -14,7 +14,7 @@ from mdpkit.model.mdp import MDP
 
 Traits = Mapping[str, str]  # what may tell one run from another, such as its method, in words
 _MOST_MIXED = 4
-_SLIGHT = 0.02  # of the chance of a state's likeliest action: what a picture leaves out
+_SLIGHT, _NEGLIGIBLE = 0.02, 1e-4  # odds below which a picture, and a table, leave an action out
 
 
 class Swept(Protocol):
@@ -106,13 +106,13 @@ class View:
             return action_name(mdp, self.actions[state])
         own = np.arange(*mdp.rows.state_ptr[state : state + 2])
         rows = own[self.taken[own]]
-        if len(rows) == 1:
-            return action_name(mdp, mdp.row_actions[rows[0]])
+        if (sure := self.weights[rows] == 1).any():
+            return action_name(mdp, mdp.row_actions[rows[sure][0]])
         if len(rows) > _MOST_MIXED and self.likeliest[rows].all():
             return f"a mix of {len(rows):,}"
         rows = rows[np.argsort(-self.weights[rows], kind="stable")]
+        rows = rows[self.weights[rows] >= _NEGLIGIBLE * self.weights[rows[:1]]]
         shown = rows[: _MOST_MIXED - (len(rows) > _MOST_MIXED)]
-        shown = shown[self.weights[shown] >= 1e-4 * self.weights[rows[:1]]]
         shares = [
             f"{action_name(mdp, mdp.row_actions[row])} ({percent(self.weights[row])})"
             for row in shown
@@ -145,7 +145,7 @@ def answer_view(answer: Answer, step: int = 0) -> View:
             "question": question(answer.objective, answer.optimal, bool(answer.limits)),
             "when": when if timed and (step or not answer.stationary) else "",
         },
-        answer.objective.value_name,
+        "fitted " * answer.mdp.about.fitted + answer.objective.value_name,
     )
 
 

@@ -185,8 +185,12 @@ def _proved(
     totals = [market.evaluate(limit, policy, side) for limit in claim.limits]
     needed, kept = [], []
     for i, (limit, found) in enumerate(zip(claim.limits, totals, strict=True)):
-        sign, size = limit.sign, market.sizes[1 + i]
-        largest = max(abs(limit.bound), size, _largest(found))
+        sign, size, finite = (
+            limit.sign,
+            market.sizes[1 + i],
+            found.values[np.isfinite(found.values)],
+        )
+        largest = max(abs(limit.bound), size, context.vectors.magnitude(finite))
         leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
         needed.append(limit.floor - leeway)
         total, error = theorem.total(found, start, claim.gains[i])
@@ -200,10 +204,6 @@ def _proved(
         failure = context.exhausted() or _MISSED
     result = result._replace(certificate=proof.certificate, policy=lambda: policy)
     return Plan(question, Verdict(result, failure), tuple(kept))
-
-
-def _largest(found: Certificate) -> float:
-    return float(np.abs(found.values[np.isfinite(found.values)]).max(initial=0.0))
 
 
 def _lightened(plan: Plan, context: Context) -> Plan:

@@ -105,7 +105,9 @@ class Visits:
         return visits
 
     def _series(self, chain: Transitions, patient: bool = False) -> Floats | None:
-        """Where a chain mixes fast, its steps soon shrink by a steady ratio."""
+        """Where a chain mixes fast, its steps soon shrink by a steady ratio. This then beats the
+        Krylov method, and needs no rows written out.
+        """
         move, acting = _mover(chain), _acting(chain)
         now, visits = self._start[acting], np.zeros(chain.n_states)
         ending = chain.ending + chain.expectation(chain.terminal.astype(float))

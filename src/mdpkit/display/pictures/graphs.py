@@ -55,7 +55,7 @@ def graph_picture(view: View, _show: str | None) -> Picture:
 def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
     mdp = view.mdp
     scale = canvas.value_scale(view.values[~mdp.rows.terminal])
-    symbol = "V" if view.value_name == "value" else view.value_name[:4].replace("prob", "P")
+    symbol = {"value": "V", "probability": "P"}.get(noun := view.value_name.split()[-1], noun[:4])
     for state, value in enumerate(view.values):
         own = mdp.rows.row_states == state
         actions = mdp.row_actions[view.likeliest & own]

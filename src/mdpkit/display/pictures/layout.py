@@ -55,7 +55,7 @@ def fill_figure(figure: Figure, picture: Picture, traits: Traits) -> None:
         _entitle(axes, [panel.title, "" if picture.stacked and row else panel.where])
         if picture.stacked:
             axes.label_outer()
-    figure.suptitle(_folded(_heading(traits), width), size=11)
+    figure.suptitle(_folded(_heading(traits), 0.9 * width), size=11)
 
 
 def fill_axes(given: Any, picture: Picture, traits: Traits) -> None:

@@ -25,7 +25,9 @@ def is_curve(view: View) -> bool:
     places = _places(view.mdp)
     if places is None:
         return False
-    values = view.values[np.argsort(places, kind="stable")]
+    values = np.where(view.mdp.rows.terminal, np.nan, view.values)[
+        np.argsort(places, kind="stable")
+    ]
     values = values[np.isfinite(values)]
     return len(values) < 2 or np.abs(np.diff(values)).sum() <= _MOST_SWINGS * np.ptp(values)
 
@@ -101,7 +103,7 @@ def _draw_actions(axes: Any, view: View, places: Floats, states: Ints) -> None:
         x, y = places[mdp.rows.row_states[others]], heights[mdp.row_actions[others]]
         areas = size**2 * view.odds[others]
         axes.scatter(x, y, areas, colour, alpha=0.55, linewidths=0, rasterized=len(x) > 500)
-        note = "A dot's area is its chance, beside that of the likeliest action."
+        note = "Smaller dots are less likely."
         axes.annotate(note, (1, 1), xycoords="axes fraction", ha="right", va="bottom", size=8)
     if (ties := view.ties & shown).any():
         dots(ties, color=canvas.FAINT, label="as good", zorder=1.5)

@@ -124,9 +124,10 @@ def find_roles(
         if role in given and role not in roles:
             raise ModelError(f"{place}: {unknown_name('column', given[role], headers)}")
         if role not in roles:
+            log = " Fit a log of steps with from_samples, or --samples." * (role == "probability")
             raise ModelError(
                 f"{place}: there is no {role} column among {', '.join(map(str, headers[:20]))}. "
-                f"Give one the header {role!r}, or {naming(role, 'HEADER')}."
+                f"Give one the header {role!r}, or {naming(role, 'HEADER')}.{log}"
             )
     return roles
 
