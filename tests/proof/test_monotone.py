@@ -223,3 +223,9 @@ def test_q_values_are_enclosed(rng, monkeypatch):
         assert at_most([low[0], middle + most], [middle - most, high[0]])
         assert high - low <= 2.001 * most + 1e-14 * (abs(value) + abs(advantage))
         assert guess[0] == value + advantage
+
+
+def test_an_ordinary_q_value_owes_nothing_to_its_own_state():
+    step = whole(operator([[(0.1, {END: 1})]], 0.5))
+    q = monotone.action_values(step, forged(None, [3e8], 1e-4))
+    assert (q.values[0], q.error[0]) == (0.1, 0)

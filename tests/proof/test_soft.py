@@ -61,7 +61,7 @@ def test_the_soft_maximum_and_what_its_mixture_earns_are_enclosed(rng):
         log = mpmath.log(sum(mpmath.exp((x - max(q)) / scale) for x in mpf(q)))
         count = min(12 * m + 8, (m + 120) * log + 1e-4 * m) * scale + abs(found.values[1])
         worst = errors[q + errors >= q.max() - 50 * temperature].max()
-        mean = 1.02 * found.rule @ np.minimum(errors, worst)
+        mean = 1.02 * found.rule @ errors
         least = min(worst, mean if worst < 0.01 * scale else worst) + EPSILON * count + UNDERFLOW
         assert least <= found.errors[1] <= 1.001 * least
 

@@ -9,7 +9,7 @@ from mdpkit.display.answer import Answer, is_mixed
 from mdpkit.errors import ModelError
 from mdpkit.model.uncertainty import L1, Confidence, Intervals
 
-_SETS = {"": Intervals, "intervals": Intervals, "l1": L1, "confidence": Confidence}
+_SETS: dict[str, Any] = {"": Intervals, "intervals": Intervals, "l1": L1, "confidence": Confidence}
 
 
 def choice_keywords(

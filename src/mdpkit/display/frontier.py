@@ -63,7 +63,7 @@ def frontier_text(trade: Trade) -> str:
         column(first, lambda row: number(trade.firsts[row])),
         column("best at prices", prices, numeric=False),
     ]
-    name = printable(corners[0].mdp.about.name or "Frontier")
+    name = printable(corners[0].mdp.about.title or "Frontier")
     title = f"{name}: {counted(len(corners), 'corner')}"
     notes = (
         f"A price is what one unit of {second} counts for, in {first}.",

@@ -50,7 +50,7 @@ def best(pairs: Pairs, q: Floats, errors: Floats, temperature: float) -> Choice:
     values = top + temperature * logs
     roundings = np.minimum(12 * counts + 8, (counts + 120) * logs + counts * _REST)
     weights /= (1 + others)[states]
-    mean = np.bincount(states, weights * np.fmin(errors, error[states]), n)
+    mean = np.bincount(states, weights * errors, n)
     error = np.where(error < 0.01 * temperature, np.fmin(error, 1.02 * mean), error)
     error += EPSILON * (roundings * temperature + abs(values)) + UNDERFLOW
     return Choice(values, up(error), weights)

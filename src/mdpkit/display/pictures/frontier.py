@@ -38,7 +38,7 @@ def draw_frontier(figure: Figure, trade: Trade) -> None:
     for axes in panels:
         canvas.plain_axes(axes)
     figure.align_ylabels()
-    name = canvas.literal(trade.corners[0].mdp.about.name or "", 70)
+    name = canvas.literal(trade.corners[0].mdp.about.title or "", 70)
     asked = f"{first} against {second}\n{canvas.literal(trade.question, 75)}"
     figure.suptitle(f"{name}: {asked}" if name else asked, size=11)
 
