@@ -19,6 +19,7 @@ from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.limits import Kept, Limit
 from mdpkit.model.names import unknown_name
 from mdpkit.model.policy import Policy
+from mdpkit.model.uncertainty import OwnIntervals
 from mdpkit.objectives.average import Average
 from mdpkit.objectives.dispatch import Verdict, answer
 from mdpkit.objectives.horizon import FiniteHorizon
@@ -144,7 +145,11 @@ def _market(question: Question, limits: Sequence[Limit], context: Context) -> Pr
         )
     for field in fields(objective):
         if field.name not in _PLAIN and getattr(objective, field.name):
-            raise ModelError(f"Limits and frontiers cannot be combined with {setting(field.name)}.")
+            own = isinstance(objective.uncertainty, OwnIntervals)
+            cure = f" {setting('uncertainty', False)} sets this model's intervals aside." * own
+            raise ModelError(
+                f"Limits and frontiers cannot be combined with {setting(field.name)}.{cure}"
+            )
     for name in (name for name, _, _ in limits if name not in mdp.named_row_rewards):
         raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards))
     if mdp.start is None:
@@ -180,8 +185,12 @@ def _proved(
     totals = [market.evaluate(limit, policy, side) for limit in claim.limits]
     needed, kept = [], []
     for i, (limit, found) in enumerate(zip(claim.limits, totals, strict=True)):
-        sign, size = limit.sign, market.sizes[1 + i]
-        largest = max(abs(limit.bound), size, _largest(found))
+        sign, size, finite = (
+            limit.sign,
+            market.sizes[1 + i],
+            found.values[np.isfinite(found.values)],
+        )
+        largest = max(abs(limit.bound), size, context.vectors.magnitude(finite))
         leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
         needed.append(limit.floor - leeway)
         total, error = theorem.total(found, start, claim.gains[i])
@@ -195,10 +204,6 @@ def _proved(
         failure = context.exhausted() or _MISSED
     result = result._replace(certificate=proof.certificate, policy=lambda: policy)
     return Plan(question, Verdict(result, failure), tuple(kept))
-
-
-def _largest(found: Certificate) -> float:
-    return float(np.abs(found.values[np.isfinite(found.values)]).max(initial=0.0))
 
 
 def _lightened(plan: Plan, context: Context) -> Plan:
