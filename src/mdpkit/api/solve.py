@@ -149,7 +149,8 @@ def evaluate(
 
     `policy` is one action index per state, a states x actions table of probabilities, a dict by
     name, a function of the state's name, `greedy(Q)`, an agent with `decide` or `predict`,
-    "uniform", or a `Solution`. With `horizon`, a 2-D integer array is steps x states.
+    "uniform", or a `Solution`. With `horizon`, a 2-D integer array is steps x states,
+    and a 3-D one has each step's probabilities.
     A `Solution` is evaluated under its own question, unless a keyword here asks one.
     """
     if policy is None:

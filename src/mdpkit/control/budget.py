@@ -43,7 +43,7 @@ class Deadline:
         self.cancelled = False
 
     def stop(self) -> None:
-        """The solve is over. Each part of its answer that is read may take the time that is left."""
+        """The solve is over. Reading each part of its answer may take the time that is left."""
         self._spare = self.seconds_left
 
     def renewed(self) -> "Deadline":

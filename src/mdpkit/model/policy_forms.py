@@ -37,7 +37,9 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     if steps is None:
         return Policy(mdp.rows, _rule(mdp, given))
     table, expected = np.asarray(given), (steps if horizon is None else horizon, mdp.n_states)
-    if table.shape != expected:
+    if table.ndim == 3 and steps != expected[0]:
+        raise ModelError(f"The policy has probabilities for {steps} steps, not for {horizon}.")
+    if table.shape[:2] != expected:
         raise ModelError(
             f"With a horizon, a 2-D integer policy is steps x states: {expected}, "
             f"not {table.shape}. For a table of probabilities, use floats."
@@ -51,10 +53,11 @@ def _from_function(mdp: MDP, function: PolicyFunction, horizon: int | None) -> P
     return _by_step(mdp, function.actions, horizon)
 
 
-def _by_step(mdp: MDP, actions_at: Callable[[int], Ints], steps: int) -> Policy:
+def _by_step(mdp: MDP, table_at: Callable[[int], Any], steps: int) -> Policy:
     policy = Policy(mdp.rows, horizon=steps)
     for steps_left in range(1, steps + 1):
-        policy.add(steps_left, _rows(mdp, actions_at(steps - steps_left)))
+        table = table_at(steps - steps_left)
+        policy.add(steps_left, _rows(mdp, table) if table.ndim == 1 else _rule(mdp, table))
     return policy
 
 
@@ -84,12 +87,15 @@ def require_open_actions(mdp: MDP, policy: Policy, horizon: int, ignored: Bools 
 def steps_of(mdp: MDP, given: Any, horizon: int | None = None) -> int | None:
     """How many steps a table of steps x states has; None for any other form of policy.
 
-    Such a table holds integers. Without a horizon, so may one of states x actions.
+    Such a table holds integers. Without a horizon, so may one of states x actions. One of
+    probabilities has a third axis, for the actions.
     """
     try:
         table = np.asarray(given)
     except ValueError:  # ragged
         return None
+    if table.ndim == 3 and table.shape[1:] == (mdp.n_states, mdp.n_actions):
+        return len(table)
     if table.ndim != 2 or table.dtype.kind not in "iu":
         return None
     by_state = table.shape == (mdp.n_states, mdp.n_actions) or table.shape[1] != mdp.n_states

@@ -27,7 +27,11 @@ def expected_rewards(
         sizes *= FAIR
         fair = (np.abs(paid) <= sizes) & (sizes < np.inf)
         paid[fair] = errors[fair] = 0.0
-    return frozen(paid), Averaging(added_errors(errors))
+    # Sizes, even of 0, tell that a pair's rewards may differ, which a mean of exactly 0 would hide.
+    noisy = outputs.axes(*terms) & box.noise_axes
+    return frozen(paid), Averaging(
+        added_errors(errors), np.broadcast_to(0.0, n_rows) if noisy else None
+    )
 
 
 def _add_term(
