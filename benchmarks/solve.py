@@ -11,19 +11,22 @@ from pathlib import Path
 import numpy as np
 
 import mdpkit as mk
-from benchmarks import peers, qvbs, startup
+from benchmarks import peers, qvbs, startup, untuned
 from benchmarks.timing import Side, Targets, peak_bytes, row, table, take_turns
 from benchmarks.workloads import HELD_OUT, LARGE, SMALL, Workload, make, model_of
 from mdpkit.runtime.compiler import compile_from_now_on
 
 EACH, MEAN, SMALL_EACH, MEMORY = 3.0, 5.0, 1 / 3, 2.0
 UNTUNED_EACH, UNTUNED_MEAN = 2.5, 3.5
-GROUPS = {"large": LARGE, "held-out": HELD_OUT, "small": SMALL}
+GROUPS = {"large": LARGE, "others": HELD_OUT, "untuned": (*untuned.FAMILIES,), "small": SMALL}
 
 
 def compare(name: str, options: argparse.Namespace, targets: Targets) -> float:
-    workload = make(name, options.scale, options.seed)
-    truth = peers.reference(workload)[0]
+    if name in untuned.FAMILIES:
+        workload = untuned.FAMILIES[name](options.scale, np.random.default_rng(options.seed))
+    else:
+        workload = make(name, options.scale, options.seed)
+    truth = peers.reference(workload, factorise=name not in ("switches", "rumour", "plant"))[0]
     config = (
         screen(workload, truth) if options.screen else peers.BEST[name.removesuffix("-shuffled")]
     )
@@ -67,9 +70,9 @@ def compare(name: str, options: argparse.Namespace, targets: Targets) -> float:
 
 def screen(workload: Workload, truth: np.ndarray) -> str:
     """The fastest configuration that is right. Each runs in a process that can be stopped."""
-    best, limit = "", 120.0
+    best, limit = "", 10.0
     forking = multiprocessing.get_context("fork")
-    for config in sorted(peers.PEERS, key=lambda key: not key.startswith("quantecon/mpi")):
+    for config in sorted(peers.PEERS, key=lambda key: (key != "storm/default", "mpi" not in key)):
         receiver, sender = forking.Pipe(duplex=False)
         child = forking.Process(target=_try, args=(config, workload, truth, sender), daemon=True)
         child.start()
@@ -148,7 +151,7 @@ def main() -> int:
         ratios |= {name: compare(name, options, targets) for name in names}
         if names is LARGE:
             targets.mean("large families", [ratios[name] for name in names], MEAN)
-        if names is HELD_OUT:
+        if names in (GROUPS["others"], GROUPS["untuned"]):
             targets.mean("other families", [ratios[name] for name in names], UNTUNED_MEAN)
     if "startup" in chosen:
         startup.compare(targets)

@@ -147,3 +147,51 @@ def test_a_middle_whose_roundings_all_go_one_way(discount, low, high, monkeypatc
     backup = Backup(SEAL, bellman, None, np.array([high]), np.zeros(1, int), low, high, 0.0)
     found = contraction.prove(bellman, None, backup)
     assert_holds(found, *(exact(high) + ahead * exact(change) for change in (low, high)))
+
+
+def side_by_side(rng, discount, **errors):
+    """Two models of two states, whose rewards are of unlike sizes."""
+    chances, rewards = rng.random((4, 2)), scattered(rng, (4, 2), 3)
+    rows = [
+        [(r, {s & 2: p, s | 1: 1 - p}) for r, p in zip(rewards[s], chances[s], strict=True)]
+        for s in range(4)
+    ]
+    return operator(rows, discount, **errors)
+
+
+@pytest.mark.parametrize("errors", [{}, {"reward_errors": 0.1}, {"row_errors": 1e-3}])
+def test_each_of_several_models_gets_a_true_bound(errors, rng):
+    for discount in 0, 0.3, 0.9, 0.999999:
+        bellman = side_by_side(rng, discount, **errors)
+        model = Model(bellman.equation, rng)
+        truth = model.optimum().astype(float)
+        for noise in 0, 1e-9, 3:
+            values = truth + noise * abs(truth).max() * (rng.normal(size=4) + 5)
+            assert_certifies(contraction.prove_each(bellman, values.reshape(2, 2)), model, 0.0)
+
+
+def test_each_models_bound_is_the_one_that_it_would_get_alone(rng):
+    for _ in range(50):
+        (a, b), values = scattered(rng, 2), scattered(rng, (1, 2))
+        bellman = operator([[(a, {0: 0.25, 1: 0.75})], [(b, {0: 0.5, 1: 0.5})]], rng.random(), 1e-9)
+        shift = 1e3 * rng.normal() * (abs(values).max() + abs(a) + abs(b))
+        alone = contraction.prove(bellman, values[0] + shift)
+        each = contraction.prove_each(bellman, values + shift)
+        assert alone.loss <= each.loss[0] == 2 * each.error[0]
+        if alone.values.tolist() == each.values.tolist():  # it took the middle too
+            assert each.error[0] == alone.error
+
+
+@pytest.mark.parametrize(
+    ("rows", "discount", "words"),
+    [
+        ([[(0, {0: 1})], [(0, {1: 1})]], 1, "below 1"),
+        ([[(0, {0: 0.5, END: 0.5})], [(0, {1: 1})]], 0.5, "no episode ends"),
+        ([[(0, {0: 1})], [(0, {1: 1})] * 3], 0.5, "one size"),
+        ([[(0, {1: 1})], [(0, {1: 1})]], 0.5, "leaves its model"),
+        ([[(0, {0: 1})], [(0, {0: 1})]], 0.5, "leaves its model"),
+    ],
+)
+def test_models_side_by_side_must_be_closed_and_discounted(rows, discount, words):
+    with refused(words):
+        contraction.prove_each(operator(rows, discount), np.zeros((2, 1)))

@@ -101,9 +101,28 @@ def test_steps_beyond_huge_values_lose_only_one_rounding(rng):
         induction.steps_beyond(bellman, 3)
     assert_holds(induction.certificate(), exact(final) + 250 * exact([0.1, 0]))
     assert induction.certificate().error < 1.3e-7
-    induction.step(bellman)
-    induction.steps_beyond(bellman, 2)
-    assert_holds(induction.certificate(), exact(final) + 253 * exact([0.1, 0]))
+    induction.step(operator([[(1e12, {0: 1})], []], reward_errors=10.0))
+    taken = induction.steps_beyond(bellman, 2)
+    assert_holds(induction.certificate(), exact(final) + exact([1e12, 0]) + 252 * exact([0.1, 0]))
+    assert induction.certificate().error > 9
+    assert not taken.improved.flags.writeable
+
+
+def test_the_last_rounding_of_steps_beyond_is_added_upwards(rng):
+    for final, reward in scattered(rng, (40, 2)):
+        induction = Induction(np.array([final]))
+        taken = induction.steps_beyond(operator([[(reward, {0: 1})]]), 2)
+        rounding = exact(abs(taken.improved).max()) / 2**53
+        assert at_most(exact(induction._unrounded[2]) + rounding, induction.certificate().error)
+
+
+def test_an_extrapolation_is_rounded_outwards(rng, monkeypatch):
+    for final, gain in rng.normal(size=(40, 2)) * [1e-9, 1]:
+        monkeypatch.setattr(
+            horizon, "advantage_bounds", lambda *_, g=gain, **__: np.full((2, 1), g)
+        )
+        found = Induction(np.array([final])).extrapolated(operator([[(gain, {0: 1})]]), [0], 4)
+        assert_holds(found, exact([final]) + 4 * exact(gain))
 
 
 def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):

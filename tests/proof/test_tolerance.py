@@ -1,4 +1,5 @@
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -45,3 +46,13 @@ def test_the_loss_and_the_spare_together_keep_the_promise():
 def test_probabilities_are_judged_in_relative_terms(tol, relative):
     allowed = Tolerance.of_probabilities(tol).allowed(np.array([1, 1e-200]), HOST)
     assert np.allclose(allowed, [relative, relative * 1e-200], 0.01, 0)
+
+
+def test_each_of_several_models_is_judged_as_it_would_be_alone(rng):
+    for _ in range(100):
+        tolerance, values = Tolerance(rng.choice([0.5, 1e-6])), scattered(rng, (3, 2), 2)
+        allowed = np.array([tolerance.allowed(own, HOST) for own in values])
+        factors = rng.choice([0.9999, 1.0001], 3)
+        loss = (allowed * factors).repeat(2)
+        found = SimpleNamespace(values=values.ravel(), loss=loss)
+        assert tolerance.accepts_each(found, 3).tolist() == (factors < 1).tolist()

@@ -54,13 +54,14 @@ class Rival:
 
     def __init__(self, operator: Explicit, budget: float, lingering: bool) -> None:
         self._operator, self._budget, self._lingering = operator, budget, lingering
+        self._narrow = False
         self.cost, self._costed = math.inf, not budget
         """Of all the factors that policy iteration would need; infinite until it is known."""
 
     @property
     def factors_are_cheap(self) -> bool:
         cheap = self.cost < tuning.CHEAP_FACTORS * self._operator.work + tuning.LEAST_PATIENCE
-        return self.cost < self._budget and (cheap or self._lingering)
+        return self.cost < self._budget and (cheap or self._narrow or self._lingering)
 
     def factors_fit(self, values: Floats | None) -> bool:
         if not self._costed:
@@ -76,7 +77,7 @@ class Rival:
         if trial < spent < remaining and not self._lingering:
             return True
         # Sweeps crawl along a line, whose factors cost almost nothing.
-        narrow = sweeps.bandwidth <= tuning.NARROW_BAND
+        narrow = self._narrow = sweeps.bandwidth <= tuning.NARROW_BAND
         if not self._costed:
             least = tuning.WORK_BEFORE_COSTING[narrow] * operator.n_states
             if spent < least or (spent < 5 * least and remaining < 100 * least):

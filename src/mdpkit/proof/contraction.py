@@ -54,7 +54,7 @@ def prove_each(operator: Operator, values: Floats) -> Certificate:
         ((targets.min(1) >= firsts) & (targets.max(1) < firsts + n)).all(),
         "no row leaves its model",
     )
-    backup = Backup.of(operator, (values := values.copy()).ravel())
+    backup = Backup.of(operator, values.ravel())
     changes, ahead = backup.improved.reshape(count, n) - values, discount / (1 - discount)
     low, high, size, change = (
         changes.min(1),
@@ -67,7 +67,7 @@ def prove_each(operator: Operator, values: Floats) -> Certificate:
     error = _middle_error(loss, ahead, size, change)
     middle = backup.improved + (ahead * (low / 2 + high / 2)).repeat(n)
     choices = Choices.of(operator.pairs, backup.policy)
-    bounds = error.repeat(n), np.maximum(loss, error).repeat(n)
+    bounds = error.repeat(n), (2 * error).repeat(n)
     return Certificate(SEAL, operator.equation, middle, *bounds, lambda _: choices)
 
 

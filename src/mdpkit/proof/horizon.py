@@ -13,6 +13,7 @@ import copy
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
@@ -77,8 +78,8 @@ class Induction:
             held = self.backup.policy if self._goes_on_with(operator) else held  # type: ignore[union-attr]
             found = operator.backups(self.values, held, _MARGIN, count)
         if found is None:
-            policy, last = self.step(operator), self.backup
-            assert last is not None
+            policy = self.step(operator)
+            last = cast(Backup, self.backup)
             return Images(self.values[None], policy[None], np.array([last.change]), last.size)
         self.values, change = found.improved[-1], float(found.changes[-1])
         self._count(operator, found.size, float(found.changes.max()), count)
@@ -127,9 +128,9 @@ class Induction:
         require(operator.discount == 1 and operator.stochastic, "no reward is ever lost")
         least, most = advantage_bounds(operator, self.values, precise=True)
         low, high = -operator.vectors.largest(-least[policy]), operator.vectors.largest(most)
-        values = self.values + repeats * (low / 2 + high / 2)
-        rounding = 4 * EPSILON * (operator.vectors.magnitude(values) + repeats * max(-low, high))
-        return _certificate(values, up(self._error + repeats * (high - low) / 2 + rounding))
+        now = self.certificate()
+        floor, ceiling = below(now.lowest + repeats * low), above(now.highest + repeats * high)
+        return between(SEAL, None, floor, ceiling)
 
     def _goes_on_with(self, operator: Operator) -> bool:
         same = self.backup is not None and self.backup.operator is operator

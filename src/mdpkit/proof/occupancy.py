@@ -14,6 +14,8 @@ between two visits to any one root.
 Source. Kac's formula for the mean time of return.
 """
 
+import math
+
 import numpy as np
 
 from mdpkit.graph.end_components import EndComponents
@@ -63,8 +65,7 @@ class Balance:
         """`cover` holds y: it has more than balanced a start of at least r."""
         require((self.start >= 0).all(), "the start is not negative")
         if cover is None:
-            missed = self.imbalance().sum() * (1 + 2 * len(self.start) * EPSILON)
-            error = missed / self._exits.min(initial=1.0)
+            error = math.fsum(self.imbalance()) / self._exits.min(initial=1.0)
         else:
             require((cover.chain, cover.discount) == (self.chain, self.discount), "one chain")
             if not (cover.start > self.imbalance()).all():

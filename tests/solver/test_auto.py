@@ -1,0 +1,146 @@
+"""What `auto` chooses, and the work that it counts, on a model of each kind."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import mdpkit as mk
+from benchmarks import peers, slow_families
+from benchmarks.workloads import make, model_of, pack
+from mdpkit.methods import auto
+from mdpkit.methods.krylov import Krylov
+from mdpkit.operators.sparse.repeated import as_shared
+from mdpkit.runtime import compiler, tuning
+
+
+def line(n=20_000):
+    """A fair walk, whose actions only differ in cost."""
+    states = np.arange(n)[:, None, None]
+    targets = np.broadcast_to((states + np.array([-1, 1])).clip(0, n - 1), (n, 2, 2))
+    return pack(np.full(n, 2), targets, 0.5, np.random.default_rng(0).random((n, 2)), 0.99999)
+
+
+KINDS = {  # the methods, and about the passes that they take
+    "tiny": (partial(make, "dense", 0.02), "policy_iteration", 3),
+    "small": (partial(make, "taxi"), "gauss_seidel", 3),
+    "fast mixing": (partial(make, "garnet", 0.1), "truncated_policy_iteration", 5),
+    "repeated rows": (partial(make, "savings", 0.4), "truncated_policy_iteration", 5),
+    "one way": (partial(make, "forest", 0.1), "truncated_policy_iteration + gauss_seidel", 15),
+    "a map": (partial(make, "maze", 0.2), "gauss_seidel", 40),
+    "three dimensions": (partial(slow_families.walk, 20), "krylov", 40),
+    "regimes": (
+        partial(slow_families.regimes, 4000, 20, 1e-4, 0.9999),
+        "truncated_policy_iteration + krylov",
+        300,
+    ),
+    "a wide walk": (partial(slow_families.walk, 100, 2), "gauss_seidel + krylov", 600),
+    "a line": (line, "gauss_seidel + policy_iteration", 150),
+}
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The work of each proposal, in passes over the model."""
+    counted, propose = [], auto.Proposer.__call__
+    compiler.compile_from_now_on()
+
+    def counting(self, operator, *rest):
+        before = operator.work_done
+        found = propose(self, operator, *rest)
+        counted.append((operator.work_done - before) / operator.work)
+        return found
+
+    monkeypatch.setattr(auto.Proposer, "__call__", counting)
+    return counted
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_choice_and_its_work(kind, passes):
+    maker, method, about = KINDS[kind]
+    workload = maker()
+    found = mk.solve(model_of(workload), threads=2)
+    assert found.method == method
+    assert about / 3 < sum(passes) < 1.5 * about
+    step = peers._backup(workload, found.values)[1] - found.values
+    assert np.abs(step).max() <= 2 * found.error_bound + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_regimes_have_a_gain_a_bias_and_shares_of_time(seed):
+    workload = slow_families.regimes(4000, 20, 1e-3, 1.0, seed)
+    best = mk.solve(model_of(workload), average=True)
+    rows = workload.state_ptr[:-1] + best.policy
+    chain, rewards, shares = workload.transitions[rows], workload.rewards[rows], best.occupancy()
+    assert best.values[0] == pytest.approx(shares @ rewards, abs=1e-5)
+    np.testing.assert_allclose(shares @ chain, shares, rtol=0, atol=2e-6)
+    step = peers._backup(workload, best.bias)[1] - best.bias
+    np.testing.assert_allclose(step, best.values, rtol=0, atol=1e-5)
+
+
+def test_the_occupancy_of_a_web_is_that_of_power_iteration():
+    workload = slow_families.web()
+    best = mk.solve(model_of(workload))
+    chain, n = workload.transitions[workload.state_ptr[:-1] + best.policy], workload.n_states
+    visits = best.occupancy()
+    np.testing.assert_allclose(1 / n + 0.9999 * visits @ chain, visits, rtol=2e-6, atol=2e-6)
+    assert visits.sum() == pytest.approx(1e4, rel=1e-6)
+
+
+def test_when_the_krylov_method_breaks_down_another_answers(monkeypatch):
+    honest = Krylov.solve
+    monkeypatch.setattr(Krylov, "solve", lambda *given: honest(*given)._replace(reduction=np.inf))
+    workload = slow_families.walk(12)
+    found = mk.solve(model_of(workload))
+    assert found.method.startswith("krylov + gauss_seidel")
+    np.testing.assert_allclose(found.values, peers._scipy_pi(workload, 1e-9), rtol=0, atol=2e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_krylov_method_solves_the_system_and_repeats(threads, transposed, monkeypatch):
+    monkeypatch.setattr(tuning, "ENTRIES_PER_THREAD", 100)
+    mdp, rng = model_of(slow_families.repair(10, 4)), np.random.default_rng(0)
+    policy, side = mdp.rows.first_rows() + rng.integers(4, size=640), rng.normal(size=640)
+    matrix = np.eye(640) - 0.999 * mdp.rows.matrix()[policy].toarray()
+    system = Krylov(mdp.rows, policy, 0.999, threads)
+    system, matrix = (system.transposed(), matrix.T) if transposed else (system, matrix)
+    found = [system.solve(side, 1e-11, 500, lambda: None).solution for _ in range(5)]
+    np.testing.assert_allclose(found[0], np.linalg.solve(matrix, side), rtol=0, atol=1e-7)
+    assert all(np.array_equal(again, found[0]) for again in found)
+
+
+def test_only_rows_that_repeat_are_shared(monkeypatch):
+    monkeypatch.setattr(tuning, "ENTRIES_PER_THREAD", 1000)
+    assert as_shared(model_of(make("garnet", 0.1)).rows, 3) is None
+    workload = make("inventory", 0.4)
+    workload.transitions.data[-2:] += 1e-15, -1e-15  # one row differs in its last digits
+    shared, values = as_shared((mdp := model_of(workload)).rows, 3), np.sin(np.arange(240.0))
+    assert shared.sharing.stages[0].rows.n_rows == 241
+    assert (shared.written.matrix() != mdp.rows.matrix()).nnz == 0
+    np.testing.assert_allclose(
+        shared.expectation(values), workload.transitions @ values, atol=1e-14
+    )
+
+
+@pytest.mark.parametrize(("step", "most"), [(1, 1000), (2, 20_000)])
+def test_a_long_horizon_is_extrapolated_unless_it_is_periodic(step, most):
+    rng, n = np.random.default_rng(0), 8
+    targets = (np.arange(n)[:, None, None] + 1 + step * rng.integers(n, size=(n, 2, 4))) % n
+    workload = pack(np.full(n, 2), targets, 0.25, 64 * rng.random((n, 2)).round(3), 1.0)
+    dense, values = workload.transitions.toarray().astype(np.longdouble), np.zeros(n, np.longdouble)
+    for _ in range(20_000):
+        values = (workload.rewards + dense @ values).reshape(n, 2).max(axis=1)
+    best = mk.solve(model_of(workload), horizon=20_000)
+    assert most / 20 < best.iterations <= most
+    assert np.abs(best.values - values).max() <= best.error_bound + 1e-8
+    assert np.abs(mk.evaluate(best.mdp, best).values - values).max() <= 2e-6
+
+
+def test_the_time_limit_covers_reading_the_answer():
+    best = mk.solve(model_of(slow_families.tandem(20)), average=True, time_limit=60)
+    best._deadline._spare = 0.0  # as if the solve had taken it all
+    assert "average reward" in repr(best)
+    for read in best.occupancy, lambda: best.bias:
+        with pytest.raises(mk.ConvergenceError, match="time_limit=60"):
+            read()
