@@ -49,7 +49,9 @@ def policy_iteration(
         evaluation = policy_evaluation(mdp, policy, V, theta, in_place)
         for V, _ in islice(evaluation, sweeps):
             yield V, policy
-        if settled(best_values(mdp, q_values(mdp, V)), V, theta):
+        # The book's `policy-stable`, asked of the values: policies that tie could swap for ever.
+        policy_stable = settled(best_values(mdp, q_values(mdp, V)), V, theta)
+        if policy_stable:
             return
         policy = policy_improvement(mdp, V)
 

@@ -1,8 +1,11 @@
 """The exceptions that mdpkit raises, and the way that their messages name a setting."""
 
+import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _as_keyword(name: str, value: Any) -> str:
@@ -46,3 +49,25 @@ class ConvergenceError(MDPError):
     def __init__(self, message: str, solution: Any = None) -> None:
         super().__init__(message)
         self.solution = solution
+
+
+def gamma_error(value: Any, when: str = "") -> ModelError:
+    return ModelError(f"gamma is called discount here: give {setting('discount', value)}{when}.")
+
+
+def naming_unknown_keywords(function: F) -> F:
+    """For whatever takes a `discount`: Python's own error would not say what the keywords are."""
+    code = function.__code__
+    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+    @functools.wraps(function)
+    def checked(*given: Any, **keywords: Any) -> Any:
+        if "gamma" in keywords:
+            raise gamma_error(keywords["gamma"])
+        for unknown in keywords.keys() - known:
+            listed = ", ".join(known[code.co_argcount :] or known)
+            aside = " An environment's own go to from_gym." * ("model" in known)
+            raise ModelError(f"There is no keyword {unknown!r}; choose from {listed}.{aside}")
+        return function(*given, **keywords)
+
+    return cast(F, checked)

@@ -13,7 +13,7 @@ from mdpkit.api.solve import as_model
 from mdpkit.control.context import Context
 from mdpkit.display.frontier import Trade, frontier_text
 from mdpkit.display.words import for_stream
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.limits import Limit
 from mdpkit.objectives.constrained import trade_off
 from mdpkit.objectives.objective import Question
@@ -53,6 +53,7 @@ class Frontier(list[Solution]):
         return for_stream(frontier_text(Trade(self, self.names)), sys.stdout) if self else "[]"
 
 
+@naming_unknown_keywords
 def frontier(
     model: Any,
     first: str,

@@ -1,13 +1,11 @@
 """`solve` and `evaluate`."""
 
 import dataclasses
-import functools
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from mdpkit.api.solution import Solution
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
-from mdpkit.errors import ConvergenceError, ModelError, setting
+from mdpkit.errors import ConvergenceError, ModelError, naming_unknown_keywords, setting
 from mdpkit.model.arrays import Bools
 from mdpkit.model.doubt import Doubt
 from mdpkit.model.greedy import Greedy
@@ -29,27 +27,6 @@ from mdpkit.model.uncertainty import Uncertainty
 from mdpkit.objectives.dispatch import answer
 from mdpkit.objectives.objective import Question
 from mdpkit.solver.escalation import WarmStart
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def naming_unknown_keywords(function: F) -> F:
-    """Python's own error would not say what the keywords are."""
-    known = inspect.signature(function).parameters
-
-    @functools.wraps(function)
-    def checked(*given: Any, **keywords: Any) -> Any:
-        if "gamma" in keywords:
-            raise ModelError(f"gamma is called discount here: give discount={keywords['gamma']!r}.")
-        for unknown in keywords.keys() - known.keys():
-            listed = ", ".join(name for name in known if known[name].kind > 2)
-            raise ModelError(
-                f"There is no keyword {unknown!r}; choose from {listed}. An environment's own go "
-                "to from_gym."
-            )
-        return function(*given, **keywords)
-
-    return cast(F, checked)
 
 
 @naming_unknown_keywords

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.api.arguments import positive_number, whole_number
 from mdpkit.api.solve import solve
-from mdpkit.errors import ConvergenceError, MDPError, ModelError
+from mdpkit.errors import ConvergenceError, MDPError, ModelError, naming_unknown_keywords
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.defaults import checked_discount
 from mdpkit.runtime import tuning
@@ -23,6 +23,7 @@ class Solutions(NamedTuple):
     error_bound: Floats
 
 
+@naming_unknown_keywords
 def solve_many(
     P: Any,
     R: Any,

@@ -8,9 +8,9 @@ import numpy as np
 
 from mdpkit import classic
 from mdpkit.api.arguments import positive_number, state_values
-from mdpkit.api.solve import as_model, naming_unknown_keywords, policy_of
+from mdpkit.api.solve import as_model, policy_of
 from mdpkit.api.sweep import History, Sweep
-from mdpkit.errors import ModelError, setting
+from mdpkit.errors import ModelError, naming_unknown_keywords, setting
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
 from mdpkit.model.mdp import MDP
@@ -19,6 +19,7 @@ from mdpkit.sources.counts import checked_count
 
 METHODS = ("value_iteration", "policy_iteration", "truncated_policy_iteration", "evaluation")
 _MOST_SWEEPS, _MOST_POLICIES = 1000, 20  # by default
+_THETA = 1e-4
 
 
 @naming_unknown_keywords
@@ -32,7 +33,7 @@ def steps(
     in_place: bool = False,
     sweeps: int | None = None,
     initial_values: Any = 0,
-    theta: float = 1e-4,
+    theta: float = _THETA,
     max_sweeps: int | None = None,
 ) -> History:
     """Run a loop of `classic.py`, and list every sweep with its `values`, `q` and greedy `policy`.
@@ -54,7 +55,7 @@ def steps(
     old = np.array(state_values(mdp, initial_values, "initial_values"))
     loop = _loop(mdp, method, policy, old, theta, bool(in_place), sweeps)
 
-    history = History()
+    history, policies = History(), 1
     # Only the next sweep shows whether the loop goes on, and with which policy.
     for now, following in islice(pairwise(chain(loop, [None])), most):
         assert now is not None
@@ -64,9 +65,10 @@ def steps(
             require_memory(more, "The history", "Ask for fewer sweeps.")
         change, ends = classic.largest_change(V, old), following is None
         improves = following is not None and following[1] is not followed
-        short = improves and not classic.settled(V, old, theta)
-        history.append(Sweep(mdp, V, method, bool(in_place), number, change, improves, short, ends))
-        old = V
+        short = improves and not classic.settled(V, old, theta or _THETA)
+        events = improves, short, ends, policies
+        history.append(Sweep(mdp, V, method, bool(in_place), number, change, *events))
+        old, policies = V, policies + improves
     if theta and max_sweeps is None and not history[-1].settled:
         logging.getLogger("mdpkit").warning(
             f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}."
@@ -79,6 +81,11 @@ def _loop(
 ) -> classic.Sweeps:
     if method not in METHODS:
         raise ModelError(f"{method!r} has no sweeps to show; choose from {', '.join(METHODS)}.")
+    if sweeps is not None and method != "truncated_policy_iteration":
+        raise ModelError(
+            f"{setting('sweeps')} is for truncated policy iteration; to stop early, give "
+            f"{setting('max_sweeps', sweeps)}."
+        )
     sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
     if method == "value_iteration":
         if policy is not None:
@@ -90,5 +97,14 @@ def _loop(
     if method == "evaluation":
         return classic.policy_evaluation(mdp, weights, V, theta, in_place)
     if method == "policy_iteration":
-        return classic.policy_iteration(mdp, weights, V, theta, in_place)
+        loop = classic.policy_iteration(mdp, weights, V, theta or _THETA, in_place)
+        return loop if theta else _without_end(mdp, loop, in_place)
     return classic.truncated_policy_iteration(mdp, weights, V, theta, in_place, sweeps)
+
+
+def _without_end(mdp: MDP, loop: classic.Sweeps, in_place: bool) -> classic.Sweeps:
+    """Each evaluation must end for the policy to improve; after the last, the sweeps go on."""
+    for V, policy in loop:
+        yield V, policy
+    assert policy is not None
+    yield from classic.policy_iteration(mdp, policy, V, 0.0, in_place)

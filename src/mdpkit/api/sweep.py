@@ -26,6 +26,7 @@ class Sweep:
     improves: bool  # policy iteration adopts the greedy policy after this sweep
     cut_short: bool  # and does so although the evaluation has not settled
     settled: bool  # the algorithm stops here
+    policies: int  # those that have been followed so far
 
     @cached_property
     def pair_q(self) -> Floats:

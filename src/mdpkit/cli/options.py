@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from mdpkit.cli.terminal import reporting_errors
+from mdpkit.errors import gamma_error
+
 
 def _option(panel: str, name: str, value: str, words: str, *short: str, **rules: Any) -> Any:
     return typer.Option(
@@ -49,6 +52,15 @@ Bins = Annotated[
 Discount = Annotated[
     float | None, _option(_QUESTION, "--discount", "X", "From 0 to 1; else the model's, or 1.")
 ]
+
+
+def _refuse_gamma(value: str | None) -> None:
+    if value is not None:
+        with reporting_errors():
+            raise gamma_error(value)
+
+
+Gamma = Annotated[str | None, typer.Option("--gamma", hidden=True, callback=_refuse_gamma)]
 Horizon = Annotated[int | None, _option(_QUESTION, "--horizon", "N", "Count only N steps.")]
 Average = Annotated[bool, _option(_QUESTION, "--average", "", "The long-run reward per step.")]
 Until = Annotated[

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from mdpkit.errors import MDPError, ModelError
+from mdpkit.errors import MDPError, ModelError, gamma_error
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -49,6 +49,8 @@ def check_arguments(name: str, make: Callable[..., Any], arguments: dict[str, An
     known = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     for key in arguments:
         if key not in known and all(p.kind is not p.VAR_KEYWORD for p in parameters):
+            if key == "gamma":
+                raise gamma_error(arguments[key])
             listed = ", ".join(known) or "none"
             raise ModelError(f"{name} has no argument {key!r}; it takes {listed}.")
     for key, parameter in known.items():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdpkit.display.slices import Slice
 from mdpkit.display.words import action_name
-from mdpkit.model.arrays import Floats, Ints, owners
+from mdpkit.model.arrays import Bools, Floats, Ints, owners
 from mdpkit.model.coordinates import Coordinate
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import variable_names
@@ -76,8 +76,10 @@ def _of_pairs(mdp: MDP) -> Board | None:
     if len(whole.free) != 2 or not all(map(_whole_numbers, whole.free)):
         return None
     points = np.column_stack([v.levels[v.codes] for v in whole.free]).astype(np.int64)
-    moves = _moves(mdp, points, whole) if mdp.n_actions <= _MOST_ACTIONS else None
-    turn = _orientation(mdp, whole, moves)
+    shifts = _shifts(mdp, points, whole) if mdp.n_actions <= _MOST_ACTIONS else None
+    named = np.array([_COMPASS.get(word, (0, 0)) for word in _words(mdp)]).reshape(-1, 2)
+    turn = _orientation(whole, shifts, named)
+    moves = None if shifts is None else _moves(shifts @ turn, named)
     points = points @ turn
     corner = points[whole.inside].min(axis=0)
     shape = points[whole.inside].max(axis=0) - corner + 1
@@ -90,7 +92,6 @@ def _of_pairs(mdp: MDP) -> Board | None:
         for way, first, length in zip(turn.T, corner, shape, strict=True)
     )
     suits = moves is not None and _are_places(mdp, whole, moves)
-    moves = None if moves is None else moves @ turn
     return Board(states, np.append(_letters(mdp), "#")[states], moves, (down, across), suits)
 
 
@@ -108,36 +109,66 @@ def _letters(mdp: MDP) -> NDArray[np.str_]:
     return letters
 
 
-def _moves(mdp: MDP, points: Ints, whole: Slice) -> Ints | None:
-    """The direction in which each action moves the two variables, if each has its own."""
-    if mdp.n_transitions > _MOST_TRANSITIONS:
+def _words(mdp: MDP) -> list[str]:
+    return [action_name(mdp, action).lower() for action in range(min(mdp.n_actions, _MOST_ACTIONS))]
+
+
+def _shifts(mdp: MDP, points: Ints, whole: Slice) -> Floats | None:
+    """How far each action moves the two variables on average, jumps aside; None if most jump."""
+    if not mdp.n_pairs or mdp.n_transitions > _MOST_TRANSITIONS:
         return None
-    shifts, near = np.zeros((mdp.n_pairs, 2)), np.zeros(mdp.n_pairs)
-    for part in filter(None, (mdp.rows, mdp.endings)):
-        pairs = owners(part.row_ptr)
-        steps = points[part.targets] - points[mdp.rows.row_states[pairs]]
-        chances = part.probabilities * (np.abs(steps).max(axis=1) <= _LONGEST_STEP)
-        chances *= whole.inside[part.targets] & whole.inside[mdp.rows.row_states[pairs]]
-        np.add.at(shifts, pairs, chances[:, None] * steps)
-        near += np.bincount(pairs, chances, mdp.n_pairs)
-    if not mdp.n_pairs or near.mean() < 0.5:
+    parts = [*filter(None, (mdp.rows, mdp.endings))]
+    pairs = np.concatenate([owners(part.row_ptr) for part in parts])
+    targets = np.concatenate([part.targets for part in parts])
+    chances = np.concatenate([part.probabilities for part in parts])
+    sources, actions = mdp.rows.row_states[pairs], mdp.row_actions[pairs]
+    steps, inside = points[targets] - points[sources], whole.inside[targets] & whole.inside[sources]
+    stepping = inside & ~_jumps(targets, actions, steps, mdp.n_states)
+    for along, span in zip(steps.T, np.ptp(points[whole.inside], axis=0), strict=True):
+        if span > 1 and (along[stepping] == span).any() and (along[stepping] == -span).any():
+            along[np.abs(along) == span] //= -span  # the edges are joined
+    near = inside & (np.abs(steps).max(axis=1) <= _LONGEST_STEP)
+    if chances[near].sum() < mdp.n_pairs / 2:
         return None
-    means = np.zeros((mdp.n_actions, 2))
-    np.add.at(means, mdp.row_actions, shifts)
-    means /= np.bincount(mdp.row_actions, minlength=mdp.n_actions).clip(1)[:, None]
+    chances = chances * (near & stepping)
+    sums = [np.bincount(actions, chances * x, mdp.n_actions) for x in (*steps.T, 1)]
+    return np.asarray(np.column_stack(sums[:2]) / sums[2].clip(1e-9)[:, None])
+
+
+def _jumps(targets: Ints, actions: Ints, steps: Ints, n_states: int) -> Bools:
+    """Moves that say where they end and not which way they go, as when a pit leads to the start.
+
+    They are those into a state that is reached by a shift which the action makes nowhere else.
+    """
+    near = np.abs(steps).max(axis=1) <= _LONGEST_STEP
+    side = 2 * _LONGEST_STEP + 1
+    kinds = (actions.astype(np.int64) * side**2 + (steps + _LONGEST_STEP) @ [side, 1])[near]
+    distinct = np.unique(kinds * n_states + targets[near])
+    kind, target = np.divmod(distinct, n_states)
+    counts = np.bincount(kind, minlength=1)
+    lone = (counts[kind] == 1) & (counts.max() > 2) & (kind % side**2 != side**2 // 2)
+    return np.isin(targets, target[lone]) & steps.any(axis=1)
+
+
+def _moves(shifts: Floats, named: Ints) -> Ints | None:
+    """Each action's (down, right), if no two move alike. A name counts unless the shifts deny it."""
     # What all actions share, such as a wind, belongs to none: if they point all ways, take it out.
-    moves = _directions(means - means.mean(axis=0))
+    own = shifts - shifts.mean(axis=0)
+    moves = _directions(own)
     if not _points_all_ways(moves) or moves.sum(axis=0).any():
-        moves = _directions(means)
-    distinct = len(np.unique(moves, axis=0)) == len(moves)
+        moves = _directions(shifts)
+    borne_out = np.maximum((own * named).sum(axis=1), (shifts * named).sum(axis=1)) > 0
+    moves = np.where(borne_out[:, None], named, moves)
+    moving = moves[moves.any(axis=1)]
+    distinct = len(np.unique(moving, axis=0)) == len(moving) > 1
     return moves if distinct and moves.any(axis=0).all() else None
 
 
 def _are_places(mdp: MDP, whole: Slice, moves: Ints) -> bool:
-    """Stocks and queues also rise and fall by steps, so it takes names, or moves in all ways."""
-    words = {action_name(mdp, action).lower() for action in range(mdp.n_actions)}
+    """Stocks and queues also rise and fall by steps, so it takes names, or the usual moves."""
     named = whole.plane is not None and bool(variable_names(mdp.states))
-    return named or _points_all_ways(moves) or words <= {*_COMPASS}
+    usual = _points_all_ways(moves) or sorted(moves.tolist()) == [[0, 1], [1, 0]]
+    return named or usual or {*_words(mdp)} <= {*_COMPASS}
 
 
 def _directions(shifts: Floats) -> Ints:
@@ -151,7 +182,7 @@ def _points_all_ways(moves: Ints) -> bool:
     return {*_COMPASS.values()} <= {*map(tuple, moves.tolist())}
 
 
-def _orientation(mdp: MDP, whole: Slice, moves: Ints | None) -> Ints:
+def _orientation(whole: Slice, shifts: Floats | None, named: Ints) -> Ints:
     """The matrix from the variables to (down, right) under which an action called up points up.
 
     Where the actions' names leave it open, x runs across and y up; else the first variable is the
@@ -165,7 +196,7 @@ def _orientation(mdp: MDP, whole: Slice, moves: Ints | None) -> Ints:
         for axis, variable in enumerate(whole.free):
             usual[axis] = (0, 1) if variable is across else (1 if whole.is_row(vertical) else -1, 0)
         turns.insert(0, usual)
-    if moves is None:
+    if shifts is None:
         return turns[0]
-    named = np.array([_COMPASS.get(action_name(mdp, a).lower(), (0, 0)) for a in range(len(moves))])
+    moves = _directions(shifts - shifts.mean(axis=0)) + _directions(shifts)
     return max(turns, key=lambda turn: int((moves @ turn * named).sum()))

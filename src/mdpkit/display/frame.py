@@ -26,6 +26,7 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
     step 0. A mixed policy has a row for each action taken, with its `probability`.
     A target, where any action will do, is given its first. Beside `best`, there is a `loss`.
     Variables have a column each: in place of `state` and `action`, or for named tuples at the end.
+    Where the model only stands in for its source, a last column, `value_of`, says so.
     """
     mdp, n = answer.mdp, answer.mdp.n_states
     listed = range(1 if answer.stationary else answer.objective.horizon or 1)
@@ -63,7 +64,9 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
     state, state_parts = names.columns("state", states)
     action, action_parts = names.columns("action", actions)
     first = {**state, "value": known["value"], **action}
-    return pl.DataFrame(first | known.to_dict() | state_parts | action_parts)
+    frame = pl.DataFrame(first | known.to_dict() | state_parts | action_parts)
+    stand_in = mdp.about.stand_in
+    return frame.with_columns(value_of=pl.lit(stand_in)) if stand_in else frame
 
 
 def episode_frame(

@@ -28,6 +28,8 @@ _PICTURES: dict[str, Callable[..., layout.Picture]] = {
 
 def plot_solution(answer: Answer, *, step: int = 0, **keywords: Any) -> Any:
     """Draw the values and the policy; with a horizon, those of `step`. See `plot_view`."""
+    if step and answer.objective.horizon is None:
+        raise ModelError(f"step is {step!r}, but without a horizon every step is the same.")
     return plot_view(answer_view(answer, step), **keywords)
 
 

@@ -35,6 +35,8 @@ class Swept(Protocol):
     @property
     def improves(self) -> bool: ...
     @property
+    def policies(self) -> int: ...
+    @property
     def cut_short(self) -> bool: ...
     @property
     def settled(self) -> bool: ...
@@ -151,6 +153,7 @@ def answer_view(answer: Answer, step: int = 0) -> View:
 
 def sweep_view(sweep: Swept) -> View:
     mdp, rows = sweep.mdp, sweep.mdp.rows.best_rows(sweep.weights)
+    adopted = f", improvement {sweep.policies:,}" * sweep.improves
     return View(
         mdp,
         sweep.values,
@@ -159,7 +162,7 @@ def sweep_view(sweep: Swept) -> View:
         None,
         not np.isin(sweep.weights, (0, 1)).all(),
         mdp.minimize,
-        {**sweep_traits(sweep), "when": f"sweep {sweep.number:,}"},
+        {**sweep_traits(sweep), "when": f"sweep {sweep.number:,}{adopted}"},
         policy_name="greedy policy",
     )
 

@@ -6,6 +6,7 @@ from mdpkit.examples.agents import MountainCarAgent, QLearningAgent
 from mdpkit.examples.classroom import gambler, student
 from mdpkit.examples.gridworlds import gridworld
 from mdpkit.examples.operations import car_rental, forest, inventory, machine_replacement
+from mdpkit.examples.racing import racetrack
 from mdpkit.examples.stock_and_savings import perishable, savings
 from mdpkit.examples.synthetic import random
 from mdpkit.model.mdp import MDP
@@ -21,6 +22,7 @@ __all__ = [
     "inventory",
     "machine_replacement",
     "perishable",
+    "racetrack",
     "random",
     "savings",
     "student",
@@ -31,6 +33,7 @@ EXAMPLES: dict[str, Callable[..., MDP]] = {
     "gridworld": gridworld,
     "gambler": gambler,
     "car_rental": car_rental,
+    "racetrack": racetrack,
     "forest": forest,
     "inventory": inventory,
     "machine_replacement": machine_replacement,

@@ -1,9 +1,11 @@
 """Baselines for `play`."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.examples.tabulating import check_range
 from mdpkit.model.observations import leaves, name_of
 
@@ -33,6 +35,7 @@ class QLearningAgent:
     then of actions. All count from 0. What it has learnt so far is `greedy(agent.Q)`.
     """
 
+    @naming_unknown_keywords
     def __init__(
         self,
         *shape: int,
@@ -50,6 +53,8 @@ class QLearningAgent:
         """A best action, with ties broken at random; or, with the chance epsilon, any."""
         q = self._row(observation)
         if action_mask is not None:
+            if len(action_mask) != len(q):
+                raise ModelError(f"Q has shape {self.Q.shape}, for {len(action_mask)} actions.")
             q[action_mask == 0] = -np.inf
         exploring = self._rng.random() < self.epsilon
         choices = np.flatnonzero(q > -np.inf if exploring else q == q.max())
@@ -64,4 +69,10 @@ class QLearningAgent:
         q[action] += self.step_size * (reward + self.discount * to_come - q[action])
 
     def _row(self, observation: Any) -> Any:
-        return self.Q[*leaves(name_of(observation))]
+        parts, counts = tuple(leaves(name_of(observation))), self.Q.shape[:-1]
+        if len(parts) != len(counts) or not all(map(operator.contains, map(range, counts), parts)):
+            raise ModelError(
+                f"Q has shape {self.Q.shape}, with no row for the observation {observation!r:.60}. "
+                "Give QLearningAgent the number of values of each of its parts, then of actions."
+            )
+        return self.Q[*map(int, parts)]

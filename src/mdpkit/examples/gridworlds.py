@@ -5,6 +5,7 @@ from os import PathLike
 
 import numpy as np
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.examples.tabulating import check_amounts, check_range, tabulated
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
@@ -13,6 +14,7 @@ from mdpkit.sources.maps import MOVES, cell_labels, cells, map_rows
 _AHEAD_AND_SIDEWAYS = np.array([[0, 2, 3], [1, 2, 3], [2, 0, 1], [3, 0, 1]])  # for each of MOVES
 
 
+@naming_unknown_keywords
 def gridworld(
     map: str | Sequence[str] | PathLike[str] = "G.../..../..../...G",
     step_reward: float = -1.0,

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.examples.tabulating import (
     all_pairs,
     capped_poisson,
@@ -19,6 +20,7 @@ from mdpkit.model.metadata import Metadata
 from mdpkit.sources.counts import checked_count
 
 
+@naming_unknown_keywords
 def car_rental(
     max_cars: int = 20,
     max_move: int = 5,
@@ -73,6 +75,7 @@ def _left_after(mean_demand: float, capacity: int) -> Floats:
     return np.where(taken < 0, 0.0, capped_poisson(mean_demand, capacity)[stock[:, None], taken])
 
 
+@naming_unknown_keywords
 def forest(
     n_states: int = 3,
     wait_reward: float = 4.0,
@@ -105,6 +108,7 @@ def forest(
     )
 
 
+@naming_unknown_keywords
 def inventory(
     capacity: int = 20,
     mean_demand: float = 4.0,
@@ -143,6 +147,7 @@ def inventory(
     )
 
 
+@naming_unknown_keywords
 def machine_replacement(
     n_states: int = 10,
     wear_probability: float = 0.4,

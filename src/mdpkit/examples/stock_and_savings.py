@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.examples.tabulating import check_amounts, check_range, check_size
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.mdp import MDP
@@ -13,6 +14,7 @@ from mdpkit.sources.counts import checked_count
 from mdpkit.sources.rules import from_rules, markov
 
 
+@naming_unknown_keywords
 def perishable(
     life: int = 2,
     lead_time: int = 1,
@@ -59,6 +61,7 @@ def perishable(
     return _named("perishable", mdp)
 
 
+@naming_unknown_keywords
 def savings(
     points: int = 101,
     max_assets: float = 20.0,

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.examples.tabulating import all_pairs, check_size, tabulated
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
 from mdpkit.sources.counts import checked_count
 
 
+@naming_unknown_keywords
 def random(
     n_states: int = 100,
     n_actions: int = 4,

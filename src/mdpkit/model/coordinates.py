@@ -11,7 +11,7 @@ from mdpkit.model.variables import Combinations, Values, columns_of, variable_na
 
 _OUR_COLUMNS = (
     *("state", "action", "value", "runner_up", "regret", "loss", "probability"),
-    *("episode", "step", "reward", "cost"),
+    *("episode", "step", "reward", "cost", "value_of"),
 )
 
 

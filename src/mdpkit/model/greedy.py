@@ -87,15 +87,28 @@ class Greedy:
 
 
 def _opposed(q: Floats, mdp: MDP) -> bool:
-    """Whether Q looks like negated costs."""
-    ends = mdp.terminal_rewards
-    least = min(mdp.row_rewards.min(initial=0), 0 if ends is None else ends.min())
-    return bool(least == 0 and q.sum(where=np.isfinite(q)) < -1e-6 * len(q))
+    """Whether Q looks like negated costs: by its sign, or else by the Bellman equation."""
+    ends = np.zeros(mdp.n_states) if mdp.terminal_rewards is None else mdp.terminal_rewards
+    if min(mdp.row_rewards.min(initial=0), ends.min()) >= 0:
+        return bool(q.sum(where=np.isfinite(q)) < -1e-6 * len(q))
+
+    def misfit(costs: Floats) -> Floats:
+        values = np.where(mdp.rows.terminal, ends, costs[mdp.rows.best_rows(-costs)])
+        future = mdp.discount * mdp.rewarded_rows.expectation(values)
+        return np.asarray(np.abs(mdp.row_rewards + future - costs))
+
+    with np.errstate(invalid="ignore"):
+        worse = misfit(q) - misfit(-q)
+    return bool(worse.sum(where=np.isfinite(worse)) > 0)
 
 
 def _from_array(given: Any, mdp: MDP) -> Floats:
     table = as_floats(aligned(given, "Q", mdp.state_index, mdp.action_index), "Q")
     if table.shape == (mdp.n_states, mdp.n_actions):
+        shown = axis_labels(given) is None and getattr(mdp.about.controller, "observations", None)
+        cells, acting = _cells(mdp, table.shape[:1]) if shown else None, ~mdp.rows.terminal
+        if cells is not None and not np.array_equal(table[cells][acting], table[acting], True):
+            raise _two_readings("rows")
         return table
     if table.ndim > 1 and table.shape[-1] == mdp.n_actions:
         cells = _cells(mdp, table.shape[:-1])
@@ -104,6 +117,14 @@ def _from_array(given: Any, mdp: MDP) -> Floats:
     raise ModelError(
         f"Q has shape {table.shape}, but the model has {mdp.n_states} states and {mdp.n_actions} "
         "actions. Give a row for each state or observation, or a dict by state."
+    )
+
+
+def _two_readings(parts: str) -> ModelError:
+    return ModelError(
+        f"The {parts} of Q could stand for the model's states or for the environment's "
+        "observations, and the two differ. For states, give a frame labelled by their names; for "
+        f"observations, {'a dict' if parts == 'rows' else 'an array'}."
     )
 
 
@@ -176,4 +197,7 @@ def _states_by_name(mdp: MDP, names: Sequence[Any]) -> list[list[int]]:
     for state, seen in enumerate(observations):
         showing.setdefault(name_of(seen), []).append(state)
     shown = [showing.get(name, []) for name in names]
-    return shown if sum(map(bool, shown)) >= sum(map(bool, named)) else named
+    lead = sum(map(bool, shown)) - sum(map(bool, named))
+    if not lead and any({*own} - {*seen} for own, seen in zip(named, shown, strict=True)):
+        raise _two_readings("keys")
+    return shown if lead >= 0 else named

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.alignment import aligned, axis_labels
 from mdpkit.model.arrays import Bools, Floats, Ints, as_floats, frozen, owners
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
@@ -192,6 +192,7 @@ class MDP:
         done = {k: change(dataclasses.replace(p, minimize=self.minimize)) for k, p in done.items()}
         return dataclasses.replace(self, periods=[done[id(p)] for p in self.periods]).from_step(0)
 
+    @naming_unknown_keywords
     def replace(
         self,
         *,

@@ -1,7 +1,9 @@
 """What a model remembers of its origin, for display and play. The solvers never read it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
+
+from mdpkit.errors import ModelError
 
 
 class Axis(NamedTuple):
@@ -17,6 +19,18 @@ class Controller(Protocol):
 
     def act(self, solution: Any, observation: Any, step: int = 0) -> Any:
         """The action to hand to `env.step` for a raw observation."""
+
+
+class Unlinked:
+    """Takes the place of a controller that a file could not hold, so that nothing is guessed."""
+
+    observations = None
+
+    def act(self, *_: Any, **__: Any) -> NoReturn:
+        raise ModelError(
+            "This model's states are not the environment's observations, and its file does not "
+            "hold the link between them. Give a state's name; to play, make the model again."
+        )
 
 
 class Sampler(Protocol):
@@ -41,8 +55,13 @@ class Metadata:
     fitted: bool = False  # the probabilities are frequencies: of sampled steps, or in a log
     # From an environment: the first value and the count of each part of an observation, if finite.
     observed: tuple[tuple[int, int], ...] | None = None
+    renamed: bool = False  # the states have the user's names, in place of the observations
     controller: Controller | None = None
     sampler: Sampler | None = None
+
+    def __post_init__(self) -> None:
+        if self.renamed and self.controller is None:
+            object.__setattr__(self, "controller", Unlinked())
 
     @property
     def approximate(self) -> bool:

@@ -1,7 +1,7 @@
 """Policies as users give them, turned into rows of the model."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _FORMS = (
     'greedy(Q), an agent, or "uniform"'
 )
 _IF_Q = "If these are Q values, give greedy(Q)."
+# How often a function or an agent is asked again, to see that it does not answer at random.
+_ASKS_PER_STATE, _LEAST_ASKS, _MOST_ASKS = 10, 2_000, 10_000
 
 
 def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
@@ -29,7 +31,8 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     if isinstance(given, Greedy):
         return given.policy(mdp, horizon)
     if is_agent(given):
-        return Policy(mdp.rows, _rows(mdp, ModelAgent(mdp, given).actions()))
+        agent = ModelAgent(mdp, given)
+        return Policy(mdp.rows, _rows(mdp, _steady(mdp, agent.actions(), agent.action)))
     if callable(given):
         return _from_function(mdp, PolicyFunction(mdp, given, horizon is not None), horizon)
     given = _by_label(mdp, given, horizon)
@@ -49,8 +52,31 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
 
 def _from_function(mdp: MDP, function: PolicyFunction, horizon: int | None) -> Policy:
     if horizon is None or not function.takes_step:
-        return Policy(mdp.rows, _rows(mdp, function.actions()))
-    return _by_step(mdp, function.actions, horizon)
+        return Policy(mdp.rows, _rows(mdp, _steady(mdp, function.actions(), function.action)))
+    return _by_step(
+        mdp, lambda t: _steady(mdp, function.actions(t), function.action, t, horizon), horizon
+    )
+
+
+def _steady(
+    mdp: MDP,
+    actions: Ints,
+    ask: Callable[[int, int | None], int],
+    step: int | None = None,
+    steps: int = 1,
+) -> Ints:
+    """`actions`, if asking again gives the same: one draw of a random policy is another policy."""
+    acting = np.flatnonzero(actions >= 0)
+    asks = -(-min(max(_ASKS_PER_STATE * len(acting), _LEAST_ASKS), _MOST_ASKS) // steps)
+    states = np.random.default_rng(step or 0).choice(acting, min(asks, len(acting)), replace=False)
+    for state in islice(cycle(states.tolist()), asks):
+        if (again := ask(state, step)) != actions[state]:
+            raise ModelError(
+                f"This policy is random, or has a memory: in state {mdp.states[state]!r} it takes "
+                f"{mdp.actions[actions[state]]!r}, and then {mdp.actions[again]!r}. Give "
+                'greedy(Q, epsilon), a table of probabilities or "uniform"; or play it.'
+            )
+    return actions
 
 
 def _by_step(mdp: MDP, table_at: Callable[[int], Any], steps: int) -> Policy:

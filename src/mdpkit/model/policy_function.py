@@ -1,7 +1,9 @@
 """A user's function as a policy: it is asked for an action in each state."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
@@ -16,7 +18,11 @@ from mdpkit.model.variables import Combinations, name_from, variable_names
 
 
 class PolicyFunction:
-    """It takes any of the state's variables by name, or else the state's name; and perhaps `t`."""
+    """It takes any of the state's variables by name, or else the state's name; and perhaps `t`.
+
+    Where the names are only our spelling of an environment's observations, it gets the observation,
+    as it does in play, and the name only if it fails on that.
+    """
 
     def __init__(self, mdp: MDP, function: Callable[..., Any], has_horizon: bool) -> None:
         self._mdp, self._function = mdp, function
@@ -39,26 +45,38 @@ class PolicyFunction:
             raise ModelError(f"The policy takes {needed[-1]!r}, but it is given only {known}.")
         if fields and not parameters and inspect.isfunction(function):
             self._by_name = False
+        own = self._by_name and not mdp.about.renamed
+        self._shown = getattr(mdp.about.controller, "observations", None) if own else None
 
     def actions(self, step: int | None = None) -> Ints:
         """The position of each state's action; -1 in terminal states."""
         if self.takes_step and step is None:
             raise ModelError(f"The policy takes the step t, which needs {setting('horizon')}.")
         acting, found = ~self._mdp.rows.terminal, np.full(self._mdp.n_states, -1)
-        states = compress(self._mdp.states, acting.tolist())
+        states = compress(enumerate(self._mdp.states), acting.tolist())
         found[acting] = np.fromiter(self._asking(states, step), np.int64)
         return found
 
-    def action(self, state: int, step: int) -> int:
+    def action(self, state: int, step: int | None) -> int:
         """The same for the state at this position."""
-        return next(self._asking([self._mdp.states[state]], step))
+        return next(self._asking([(state, self._mdp.states[state])], step))
 
-    def _asking(self, states: Iterable[Any], step: int | None) -> Iterator[int]:
+    def _observing(self, seen: Any, state: Any, time: dict[str, Any]) -> Any:
+        try:
+            return self._function(copy.deepcopy(seen), **time)
+        except Exception:
+            with suppress(Exception):
+                return self._function(state, **time)
+            raise
+
+    def _asking(self, states: Iterable[tuple[int, Any]], step: int | None) -> Iterator[int]:
         function, taken, known = self._function, self._taken.items(), self._known
-        time = {"t": step} if self.takes_step else {}
-        for state in states:
+        time, shown = {"t": step} if self.takes_step else {}, self._shown
+        for number, state in states:
             try:
-                if self._by_name:
+                if shown is not None and shown[number] is not state:
+                    action = self._observing(shown[number], state, time)
+                elif self._by_name:
                     action = function(state, **time)
                 else:
                     parts = (state,) if self._bare else state

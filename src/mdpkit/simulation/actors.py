@@ -15,6 +15,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.agents import ModelAgent, action_mask, is_agent, observer_of
 from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
+from mdpkit.model.metadata import Unlinked
 from mdpkit.model.observations import leaves, name_of
 from mdpkit.model.policy_forms import missing_action
 from mdpkit.model.policy_function import PolicyFunction
@@ -114,6 +115,8 @@ def _follow(plan: TabularPolicy, env: Any, rng: random.Random) -> Choose:
         choose = _sampler(table, mdp, actions, rng) if mixed else _reader(table, mdp, actions)
 
     observer = None if _own(env) else mdp.about.controller
+    if isinstance(observer, Unlinked):
+        observer.act()
     if isinstance(space, spaces.Discrete) and not isinstance(observer, Observer):
         numbered = isinstance(mdp.states, range) and mdp.states.start == space.start == 0
         if (_own(env) or numbered) and mdp.n_states != space.n:

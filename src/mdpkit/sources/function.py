@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.build import build
 from mdpkit.model.draft import Draft, Rewards
 from mdpkit.model.mdp import MDP
@@ -27,6 +27,7 @@ _BYTES_HELD = 21  # of those, while exploring
 _SAMPLED_STATES = 64
 
 
+@naming_unknown_keywords
 def from_function(
     start: Any,
     actions: Callable[[Any], Iterable[Any] | None] | Iterable[Any],

@@ -76,7 +76,7 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
         if len(actions):
             chance = view.weights[own].max()
             share = f" ({percent(chance)})" * bool(chance < 1)
-            name = canvas.literal(action_name(mdp, actions[0]), 14 - len(share) // 2) + share
+            name = canvas.literal(_name(view, actions[0]), 14 - len(share) // 2) + share
             axes.text(x, y - 0.19, name if len(actions) == 1 else "mixed", style="italic", **style)
 
 
@@ -104,7 +104,7 @@ def _draw_moves(
         _draw_move(axes, points, sum(view.weights[pair] * c for pair, c in chosen[ends].items()))
         pairs = sorted(labelled.get(ends, ()), key=lambda pair: -view.weights[pair])[:_MOST_LINES]
         for line, pair in enumerate(pairs):
-            name, chance = action_name(view.mdp, view.mdp.row_actions[pair]), moves[ends][pair]
+            name, chance = _name(view, view.mdp.row_actions[pair]), moves[ends][pair]
             axes.text(
                 x,
                 y + 0.16 * ((len(pairs) - 1) / 2 - line),
@@ -118,7 +118,13 @@ def _draw_moves(
     note = f"Dark arrows follow the {view.policy_name}" + (
         ", the likelier the thicker." if view.uneven else "."
     )
-    axes.set_xlabel(note + " Numbers are probabilities." * bool(labelled), size=size)
+    axes.set_xlabel(note + " A probability follows a colon." * bool(labelled), size=size)
+
+
+def _name(view: View, action: int) -> str:
+    """A bare number would pass for a value or a probability."""
+    name = action_name(view.mdp, action)
+    return f"action {name}" if name.lstrip("-").replace(".", "", 1).isdigit() else name
 
 
 def _chance(chance: float) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.patheffects import withStroke
 
 from mdpkit.display.pictures import canvas, lines, surfaces
 from mdpkit.display.pictures.layout import Panel, Picture
@@ -16,7 +17,8 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.coordinates import Coordinate
 
-_MOST_SLICES = 6
+_MOST_SLICES, _MOST_MARKS = 6, 24
+_OUTLINE = [withStroke(linewidth=1.5, foreground="white")]
 
 
 def section_picture(
@@ -141,6 +143,8 @@ def _planes(
             canvas.action_image(axes, view.mdp, actions, used[used >= 0], **placement)
             if (actions < 0).all():
                 canvas.say(axes, "no action is taken here")
+        if is_map:
+            _mark_ends(axes, view, plane)
         _name_axis(axes.xaxis, plane[0])
         _name_axis(axes.yaxis, plane[1])
         axes.yaxis.set_inverted(is_map and whole.is_row(plane[1]))
@@ -156,6 +160,17 @@ def _planes(
 
     tall = is_map and len(plane[1].levels) > 1.3 * len(plane[0].levels)
     return Picture([*map(panels, parts)], (4, 5) if tall else (5, 3.8))
+
+
+def _mark_ends(axes: Any, view: View, plane: Sequence[Coordinate]) -> None:
+    """The cells of starts and goals, whatever their other variables."""
+    mdp, cells = view.mdp, np.column_stack([v.levels[v.codes] for v in plane])
+    side = 72 * min(canvas.inches(axes) / (np.ptp(cells, axis=0) + 1))  # of a cell, in points
+    for letter, marked in ("S", mdp.start), ("G", mdp.labels.get("goal")):
+        found = np.unique(cells[marked[: len(cells)] > 0], axis=0) if marked is not None else ()
+        for x, y in found if len(found) <= _MOST_MARKS and side >= 5 else ():
+            style = {"ha": "center", "va": "center_baseline", "weight": "bold", "color": canvas.INK}
+            axes.text(x, y, letter, size=min(0.8 * side, 11), path_effects=_OUTLINE, **style)
 
 
 def _table(plane: Sequence[Coordinate], states: Ints) -> tuple[Ints, list[float]]:

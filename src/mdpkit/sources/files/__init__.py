@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from mdpkit.errors import ModelError, setting
+from mdpkit.errors import ModelError, naming_unknown_keywords, setting
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.atomic import atomic_path
@@ -31,6 +31,7 @@ _OPTIONS = {
 }
 
 
+@naming_unknown_keywords
 def load(
     path: str | PathLike[str],
     *,

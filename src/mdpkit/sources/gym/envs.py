@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any
 
-from mdpkit.errors import ModelError, setting
+from mdpkit.errors import ModelError, gamma_error
 from mdpkit.model.metadata import Metadata
 from mdpkit.sources.gym import spaces
 from mdpkit.sources.maps import map_rows
@@ -27,10 +27,7 @@ _ONLOOKERS = {
 def as_env(source: Any, make_kwargs: Mapping[str, Any]) -> Any:
     """Make the environment if `source` is an id; return anything else as it is."""
     if "gamma" in make_kwargs and not (isinstance(source, str) and _takes_gamma(source)):
-        raise ModelError(
-            f"gamma is called discount here: give {setting('discount', make_kwargs['gamma'])} when "
-            "you make or solve the model."
-        )
+        raise gamma_error(make_kwargs["gamma"], " when you make or solve the model")
     if isinstance(source, str):
         return _make(source, make_kwargs)
     if make_kwargs:
@@ -38,6 +35,8 @@ def as_env(source: Any, make_kwargs: Mapping[str, Any]) -> Any:
             f"Unknown keyword {next(iter(make_kwargs))!r}. Keywords for gymnasium.make go with an "
             "id; this environment is already made."
         )
+    if isinstance(source, type):
+        raise ModelError(f"{source.__name__} is a class; give an environment: {source.__name__}().")
     if hasattr(source, "num_envs"):
         raise ModelError("This is a vector environment; give a single one, or its id.")
     return source

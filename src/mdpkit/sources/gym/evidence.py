@@ -20,7 +20,9 @@ class Outcome(NamedTuple):
 Tally = dict[Outcome, int]
 
 
-def conflict(known: Tally, later: Tally, random: bool) -> tuple[Outcome, Outcome] | None:
+def conflict(
+    known: Tally, later: Tally, random: bool, by_chance: float = _BY_CHANCE
+) -> tuple[Outcome, Outcome] | None:
     """An outcome of each that shows them to differ, or None."""
     if known.keys() == later.keys() and len(known) == 1:
         return None
@@ -37,7 +39,7 @@ def conflict(known: Tally, later: Tally, random: bool) -> tuple[Outcome, Outcome
         ours, theirs = _grouped(known, trait), _grouped(later, trait)
         n, m = sum(ours.values()), sum(theirs.values())
         excess = {k: ours.get(k, 0) / n - theirs.get(k, 0) / m for k in ours | theirs}
-        if any(_chance(ours.get(k, 0), n, theirs.get(k, 0), m) < _BY_CHANCE for k in excess):
+        if any(_chance(ours.get(k, 0), n, theirs.get(k, 0), m) < by_chance for k in excess):
             return (
                 max(known, key=lambda outcome: excess[trait(outcome)]),
                 min(later, key=lambda outcome: excess[trait(outcome)]),

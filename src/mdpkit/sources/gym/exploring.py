@@ -51,7 +51,8 @@ def explore(
     key : a function from the environment to its state; by default the state is the observation.
         A state that is found to behave in two ways is a `ModelError`.
     samples : steps for each state and action; by default 1, or 100 if steps prove random.
-    actions : the actions to try; by default, all.
+    actions : the actions to try, by default all; or a function from the environment to those that
+        its state has, as a list or a mask.
     max_states : by default 100,000, or 10,000 if they hold fractions, as continuous ones do.
     progress : count states on standard error after a second; by default, if that is a terminal.
     """
@@ -62,9 +63,10 @@ def explore(
     brief = Brief(
         env,
         key,
-        *_actions(env, actions),
+        *_actions(env, None if callable(actions) else actions),
         None if samples is None else checked_count(samples, "samples", least=1),
         None if max_states is None else checked_count(max_states, "max_states", least=1),
+        actions if callable(actions) else None,
     )
     with status_line(progress) as show:
         search = _searched(brief, show)
@@ -75,7 +77,9 @@ def _actions(env: Any, given: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     """Their names, and what `step` takes for each."""
     space, levels = env.action_space, spaces.levels(env.action_space)
     if given is not None:
-        return layout.read_actions(given, space)
+        listed = layout.read_actions(given, space)
+        if levels is None or len(listed[0]) != math.prod(map(len, levels)):
+            return listed  # all of them keep the space's order, as a learner's table does
     if levels is None or math.prod(map(len, levels)) > _MOST_ACTIONS:
         raise ModelError(
             f"{envs.env_name(env)} has too many actions to try them all: {space!s:.80}. List some "
@@ -104,14 +108,25 @@ def _searched(brief: Brief, show: Callable[[str], None]) -> Search:
 
 
 def _draft(brief: Brief, search: Search) -> Draft:
-    tallies = [tally for visit in search.visits.values() for tally in visit.tallies]
+    tallies = [tally for visit in search.visits.values() for tally in visit.tallies.values()]
+    if not tallies:
+        raise ModelError("actions gives no action at the start, so there is nothing to explore.")
     targets, rewards, done = zip(*(outcome for tally in tallies for outcome in tally), strict=True)
     counts = np.array([n for tally in tallies for n in tally.values()], float)
     used = sorted({*search.visits, *targets})  # a check may have glimpsed others
     states = ordered_names(names := [search.states[number] for number in used])
     with suppress(TypeError):
         states = states if isinstance(states, range) else tuple(sorted(states))
-    places, n_actions = np.zeros(len(search.states), np.int32), len(brief.actions)
+    about, shown = _about(brief, search), [search.shown[number] for number in used]
+    renamed = names != shown or not search.observable
+    if (
+        renamed
+        and about.observed
+        and len({*shown}) == len(used) == math.prod(n for _, n in about.observed)
+    ):
+        # A table with a row for each state then means the same as one for each observation.
+        states = tuple(names[i] for i in sorted(range(len(used)), key=shown.__getitem__))
+    places, visits = np.zeros(len(search.states), np.int32), search.visits.values()
     places[used], start = positions_in(names, states), np.zeros(len(states))
     start[places[[*search.starts]]] = [*search.starts.values()]
     observations = [search.observations[used[i]] for i in places[used].argsort()]
@@ -124,8 +139,8 @@ def _draft(brief: Brief, search: Search) -> Draft:
     return Draft(
         states=states,
         actions=brief.actions,
-        row_states=places[[*search.visits]].repeat(n_actions),
-        row_actions=np.tile(np.arange(n_actions), len(search.visits)),
+        row_states=places[[*search.visits]].repeat([len(visit.tallies) for visit in visits]),
+        row_actions=np.array([action for visit in visits for action in visit.tallies]),
         row_ptr=pointers(np.array([*map(len, tallies)])),
         targets=places[[*targets]],
         probabilities=counts / search.samples,
@@ -133,7 +148,7 @@ def _draft(brief: Brief, search: Search) -> Draft:
         rewards=Rewards(per_entry=np.array(rewards)),
         done=np.array(done),
         start=start / start.sum(),
-        about=replace(_about(brief, search), controller=observer),
+        about=replace(about, controller=observer, renamed=renamed),
         owned=True,
     )
 
@@ -154,7 +169,11 @@ def _about(brief: Brief, search: Search) -> Metadata:
     if len(search.starts) > 1:
         resets = search.starts.total()
         notes.append(f"The start, and so its value, is estimated from {resets:,} resets.")
-    return replace(envs.about_env(brief.env), fitted=search.random, notes=tuple(notes))
+    about = envs.about_env(brief.env)
+    if search.cut_in and not search.step_limit:
+        notes.append("The environment truncates some episodes itself, which these values ignore.")
+    limit = min(filter(None, (about.step_limit, search.step_limit)), default=None)
+    return replace(about, fitted=search.random, notes=tuple(notes), step_limit=limit)
 
 
 def _locate(states: NameIndex, seen: Any, step: int, previous: int | None) -> int:

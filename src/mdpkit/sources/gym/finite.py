@@ -154,7 +154,8 @@ def _rename(draft: Draft, names: Sequence[Any]) -> None:
     draft.start = start_distribution(draft.start, observations)
     if draft.about.controller is None:
         _observe_with(draft, Observer(partial(_locate_by_name, observations), draft.states))
-    draft.states = names
+    renamed = tuple(names) != tuple(draft.states)
+    draft.states, draft.about = names, replace(draft.about, renamed=renamed)
 
 
 def _locate_by_name(observations: NameIndex, seen: Any, step: int, previous: int | None) -> int:

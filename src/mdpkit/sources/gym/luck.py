@@ -1,7 +1,9 @@
 """The generators that an environment draws from while it is explored."""
 
+import gc
+import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -54,6 +56,23 @@ class Luck:
         key[:_FORCED_WORDS] = word
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 0}}
         random.setstate((3, (*key.tolist(), 0), None))
+
+    def watch_others(self) -> Callable[[], bool]:
+        """A test of whether a generator out of reach, such as a module's, is drawn from now on."""
+        kinds, ours = (np.random.BitGenerator, random.Random), (self._bits, self._python)
+        others = [
+            thing
+            for thing in gc.get_objects()
+            if issubclass(type(thing), kinds)
+            and thing not in ours
+            and not isinstance(thing, random.SystemRandom)  # which has no state
+        ]
+
+        def states() -> bytes:
+            return pickle.dumps([getattr(g, "state", None) or g.getstate() for g in others])
+
+        before = states()
+        return lambda: states() != before
 
     def was_drawn(self) -> bool:
         """Since this was last asked."""

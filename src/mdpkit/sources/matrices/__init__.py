@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.drafting import configured
@@ -10,6 +11,7 @@ from mdpkit.sources.matrices.cubes import arrays_draft
 from mdpkit.sources.matrices.pairs import pairs_draft
 
 
+@naming_unknown_keywords
 def from_arrays(
     P: Any,
     R: Any,
@@ -37,6 +39,7 @@ def from_arrays(
     return build(configured(draft, discount, minimize, start, labels, rescale))
 
 
+@naming_unknown_keywords
 def from_pairs(
     P: Any,
     r: Any,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
@@ -26,6 +27,7 @@ __all__ = ["from_rules", "grid", "markov"]
 _ON_A_GRID = "The values and their bound are those of the grid for {}, not of the continuous model."
 
 
+@naming_unknown_keywords
 def from_rules(
     rule: Callable[..., Mapping[str, Any]],
     *,

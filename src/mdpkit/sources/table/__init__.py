@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from mdpkit.errors import naming_unknown_keywords
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.drafting import configured
@@ -11,6 +12,7 @@ from mdpkit.sources.table.long import table_draft
 from mdpkit.sources.table.rows import Book, listed_rows, tuple_table
 
 
+@naming_unknown_keywords
 def from_table(
     rows: Any,
     *,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.errors import ModelError, setting
+from mdpkit.errors import ModelError, naming_unknown_keywords, setting
 from mdpkit.model.arrays import Bools, Floats, as_floats
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
@@ -44,6 +44,7 @@ _NOTE = (
 )
 
 
+@naming_unknown_keywords
 def from_samples(
     log: Any,
     *,
