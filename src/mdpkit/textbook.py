@@ -18,10 +18,11 @@ import numpy as np
 from mdpkit import classic
 from mdpkit.api.arguments import positive_number, state_values
 from mdpkit.api.solve import as_model, evaluate, policy_of, solve
-from mdpkit.api.sweep import policy_table, q_table
+from mdpkit.api.sweep import q_table
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
 
@@ -144,4 +145,4 @@ def _proved(mdp: MDP, V: Floats | None, theta: float) -> tuple[Floats, Floats]:
 
 def _table(mdp: MDP, policy: Floats) -> Floats:
     uniform = 1 / max(mdp.n_actions, 1)
-    return np.where(mdp.rows.terminal[:, None], uniform, policy_table(mdp, policy))
+    return np.where(mdp.rows.terminal[:, None], uniform, pair_table(mdp, policy))

@@ -116,3 +116,17 @@ def test_a_sweep_prints_its_values_and_policy():
 def test_bad_keywords(wrong, words):
     with pytest.raises(mk.ModelError, match=words):
         mk.steps(mk.examples.student(), **wrong)
+
+
+def test_policy_iteration_improves_although_theta_is_zero():
+    history = mk.steps(mk.examples.gridworld(), method="policy_iteration", theta=0, max_sweeps=300)
+    assert history[-1].values[:4].tolist() == [0, -1, -2, -3]
+    [first, *_] = (sweep for sweep in history if sweep.improves)
+    assert not first.cut_short
+    assert "improvement 1" in first.plot().get_suptitle()
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "policy_iteration", "evaluation"])
+def test_sweeps_is_not_ignored(method):
+    with pytest.raises(mk.ModelError, match="max_sweeps=3"):
+        mk.steps(mk.examples.student(), method=method, sweeps=3)

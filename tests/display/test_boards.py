@@ -81,3 +81,56 @@ def test_any_pairs_can_be_asked_for_as_a_map(tmp_path):
     best = mk.solve(mk.examples.car_rental(max_cars=3))
     image = best.plot(kind="map", path=tmp_path / "map.png").axes[0].images[0]
     assert image.get_array().tolist() == best.values.reshape(4, 4).tolist()
+
+
+@settings(max_examples=60)
+@given(st.integers(3, 6), st.integers(3, 8), st.booleans(), st.booleans(), st.randoms())
+def test_pits_that_lead_back_and_joined_edges_do_not_bend_them(height, width, torus, named, rng):
+    start, inner = (height - 1, 0), [*product(range(1, height), range(1, width - 1))]
+    pits = () if torus else rng.sample(inner, len(inner) // 2)
+    moves = MOVES if named else dict(enumerate(MOVES.values()))
+
+    def outcomes(cell, action):
+        to = np.add(cell, moves[action])
+        to = tuple(
+            (to % (height, width) if torus else to.clip(0, (height - 1, width - 1))).tolist()
+        )
+        return [(start if to in pits else to, 1, -1, to == (0, width - 1))]
+
+    board = map_of(mk.from_function(start, moves, outcomes))
+    assert board.moves.tolist() == [[*move] for move in MOVES.values()]
+    assert board.letters[start] == "S"
+
+
+def test_names_give_the_arrows_in_a_wind_that_no_action_opposes():
+    def outcomes(cell, action):
+        row, column = np.add(cell, MOVES[action]).tolist()
+        return [((min(max(row - (cell[1] > 1), 0), 4), min(max(column, 0), 5)), 1, -1)]
+
+    board = map_of(mk.from_function((4, 0), ["right", "down", "left"], outcomes))
+    assert board.moves.tolist() == [[0, 1], [1, 0], [0, -1]]
+
+
+@pytest.mark.parametrize("moves", [[*MOVES.values(), (0, 0), (0, 0)], [(1, 0), (0, 1)]])
+def test_several_actions_may_stay_and_two_may_be_enough(moves):
+    def outcomes(cell, action):
+        return [(tuple(np.add(cell, moves[action]).clip(0, 3).tolist()), 1, -1)]
+
+    board = map_of(mk.from_function((0, 0), range(len(moves)), outcomes))
+    assert board.moves.tolist() == [[*move] for move in moves]
+
+
+def test_a_field_that_holds_a_cell_is_drawn_as_one():
+    """As in Gymnasium's tutorial, whose observation is a dict of the agent's and target's cells."""
+
+    def solved(starts):
+        def outcomes(state, action):
+            to = tuple(np.add(state.agent, MOVES[action]).clip(0, 2).tolist())
+            return [(state._replace(agent=to), 1, -1, to == getattr(state, "target", (2, 2)))]
+
+        return mk.solve(mk.from_function(dict.fromkeys(starts, 1 / len(starts)), MOVES, outcomes))
+
+    assert "S . ." in repr(solved([namedtuple("Seen", "agent")((0, 0))]))
+    both = solved([namedtuple("Seen", "agent target")((0, 0), to) for to in [(2, 2), (0, 2)]])
+    image = both.plot(at={"target": (0, 2)}).axes[0].images[0].get_array()
+    assert image[[0, -1]][:, [0, -1]].round().tolist() == [[-2, 0], [-4, -2]]

@@ -157,3 +157,14 @@ def test_a_notebook_that_shows_the_figure_does_not_show_it_again(monkeypatch):
     monkeypatch.setattr(pyplot, "get_backend", lambda: "module://matplotlib_inline.backend_inline")
     figure._repr_mimebundle_(include=None, exclude=None)
     assert not pyplot.get_fignums()
+
+
+def test_a_numbered_action_does_not_pass_for_a_probability():
+    mdp = mk.from_table([(0, 0, 0, 1, -1), (0, 1, 1, 0.8, -1), (0, 1, 0, 0.2, -1)])
+    texts = {text.get_text() for text in mk.solve(mdp).plot().axes[0].texts}
+    assert {"action 0", "action 1: 0.8", "action 1: 0.2"} <= texts
+
+
+def test_a_step_needs_a_horizon():
+    with pytest.raises(mk.ModelError, match="without a horizon"):
+        mk.solve(mk.examples.student()).plot(step=3)

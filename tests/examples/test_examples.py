@@ -120,3 +120,20 @@ def test_a_map_may_be_a_file(tmp_path):
         assert mdp.about.grid == ("SFG", "FFH")
     with pytest.raises(mk.ModelError, match=r"absent\.txt does not exist"):
         mk.examples.gridworld("absent.txt")
+
+
+def test_a_short_straight_has_the_value_worked_by_hand():
+    """The first push is repeated until it works; if the second fails, there is a third step."""
+    assert mk.solve(examples.racetrack("S..G")).start_value == pytest.approx(-1 / 0.9 - 1.1)
+
+
+def test_the_racetrack_keeps_the_books_rules():
+    track = examples.racetrack()
+    assert (np.count_nonzero(track.start), np.count_nonzero(track.labels["goal"])) == (6, 6)
+    speeds = {car[2:] for car in track.states if car.row < 31 and car.column < 16}
+    assert speeds == {*np.ndindex(5, 5)} - {(0, 0)}
+    chances = {to: p for to, p, *_ in track.transitions((20, 8, 1, 0), (0, 1))}  # into the wall
+    restarts = {(31, column, 0, 0): 0.9 / 6 for column in range(3, 9)}
+    assert chances == pytest.approx({(19, 8, 1, 0): 0.1} | restarts)
+    marks = [text.get_text() for text in mk.solve(track).plot().axes[0].texts]
+    assert marks == [*"SSSSSSGGGGGG"]

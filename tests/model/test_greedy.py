@@ -1,5 +1,6 @@
 from collections import defaultdict
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +39,7 @@ def test_a_table_over_blackjacks_observations():
     Q = np.zeros((32, 11, 2, 2))
     Q[:20, ..., 1] = 1
     by_hand = defaultdict(lambda: np.zeros(2), {hand: Q[hand] for hand in np.ndindex(32, 11, 2)})
-    expected = mk.evaluate("Blackjack-v1", lambda hand: int(hand[0] != "natural" and hand[0] < 20))
+    expected = mk.evaluate("Blackjack-v1", lambda hand: int(hand[0] < 20))
     for form in Q, by_hand:
         found = mk.evaluate("Blackjack-v1", mk.greedy(form))
         assert found.policy.tolist() == expected.policy.tolist()
@@ -107,3 +108,58 @@ def test_refusals_give_the_reason(policy, words):
 def test_best_follows_the_sense_of_the_question():
     mdp = mk.from_arrays([[[1], [1]]], [[1, 2]], layout="sas", discount=0)
     assert mk.evaluate(mdp, mk.greedy([[1, 2]]), minimize=True).values[0] == 1
+
+
+@pytest.mark.parametrize("rebate", [0.5, 5])
+def test_nor_are_they_where_some_cost_is_negative(rebate):
+    costs = [(s, "cheap", 1 if s < 2 else -rebate) for s in range(3)]
+    rows = [(s, a, s + 1, 1, c) for s, a, c in costs + [(s, "dear", 9) for s in range(3)]]
+    mdp, agent = mk.from_table(rows, minimize=True, start=0), mk.examples.QLearningAgent(4, 2)
+    for episodes in 3, 300:
+        mk.play(mdp, agent, train=True, episodes=episodes)
+        with pytest.raises(mk.ModelError, match="minimize=False"):
+            mk.evaluate(mdp, mk.greedy(agent.Q))
+    for policy in mk.greedy(-agent.Q), mk.greedy(agent.Q, minimize=False):
+        assert mk.evaluate(mdp, policy).start_value == pytest.approx(2 - rebate)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"key": lambda env: (env.unwrapped.s % 4, env.unwrapped.s // 4)},
+        {"key": lambda env: f"cell {env.unwrapped.s}"},
+        {"key": lambda env: 15 - env.unwrapped.s},
+        {"actions": [3, 2, 1, 0]},
+    ],
+)
+def test_a_learners_table_fits_an_explored_model_whatever_its_names(options):
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    Q, mdp = mk.solve(lake, discount=0.9).q, mk.explore(lake, discount=0.9, **options)
+    for policy in mk.greedy(Q), Q.argmax(axis=1), mk.greedy(mk.solve(mdp).q):
+        assert mk.evaluate(mdp, policy).start_value == pytest.approx(0.9**5)
+        assert mk.play(lake, policy, episodes=1).mean == 1
+
+
+def test_a_table_that_could_be_read_in_two_ways_is_refused():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    Q = mk.solve(lake, discount=0.9).q
+    mirrored = mk.from_gym(lake, states=range(15, -1, -1))
+    with pytest.raises(mk.ModelError, match="keys of Q could stand for"):
+        mk.evaluate(mirrored, mk.greedy(dict(enumerate(Q))))
+
+    # Four states that show three of four observations: the goal is reached in two ways.
+    class Fork(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(2)
+
+        def reset(self, **_):
+            self.path = "start"
+            return 0, {}
+
+        def step(self, action):
+            self.path = "then" if self.path == "start" else f"end {action}"
+            return 1 + (self.path != "then"), action, self.path != "then", False, {}
+
+    mdp, Q = mk.explore(Fork(), key=lambda env: env.path), np.array([[0, 1]] * 2 + [[0, 0]] * 2)
+    with pytest.raises(mk.ModelError, match="rows of Q could stand for"):
+        mk.evaluate(mdp, mk.greedy(Q))
+    assert mk.evaluate(mdp, mk.greedy(dict(enumerate(Q)))).start_value == pytest.approx(2)

@@ -10,6 +10,7 @@ import numpy as np
 from mdpkit import classic
 from mdpkit.display.words import for_stream
 from mdpkit.model.arrays import Floats
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 
 
@@ -46,7 +47,7 @@ class Sweep:
     @property
     def policy(self) -> Floats:
         """The greedy policy, as a states x actions table of probabilities."""
-        return policy_table(self.mdp, self.weights)
+        return pair_table(self.mdp, self.weights)
 
     def value(self, state: Any) -> float:
         return float(self.values[self.mdp.state_index.position(state)])
@@ -75,13 +76,5 @@ class History(list[Sweep]):
 
 def q_table(mdp: MDP, Q: Floats) -> Floats:
     """An action that a state lacks has the worst infinity, and a terminal state has its value."""
-    table = np.full((mdp.n_states, mdp.n_actions), np.inf if mdp.minimize else -np.inf)
-    table[mdp.rows.row_states, mdp.row_actions] = Q
-    table[mdp.rows.terminal] = classic.terminal_values(mdp)[mdp.rows.terminal, None]
-    return table
-
-
-def policy_table(mdp: MDP, weights: Floats) -> Floats:
-    table = np.zeros((mdp.n_states, mdp.n_actions))
-    table[mdp.rows.row_states, mdp.row_actions] = weights
-    return table
+    worst = np.inf if mdp.minimize else -np.inf
+    return pair_table(mdp, Q, worst, classic.terminal_values(mdp))

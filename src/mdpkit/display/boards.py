@@ -11,6 +11,7 @@ from mdpkit.display.words import action_name
 from mdpkit.model.arrays import Bools, Floats, Ints, owners
 from mdpkit.model.coordinates import Coordinate
 from mdpkit.model.mdp import MDP
+from mdpkit.model.observations import leaves
 from mdpkit.model.variables import variable_names
 from mdpkit.sources.maps import cells
 
@@ -70,7 +71,7 @@ def _own(mdp: MDP) -> Board | None:
 
 def _of_pairs(mdp: MDP) -> Board | None:
     middle = mdp.states[mdp.n_states // 2]
-    if not isinstance(middle, tuple) or len(middle) != 2 or mdp.n_pairs > _MOST_PAIRS:
+    if not isinstance(middle, tuple) or len([*leaves(middle)]) != 2 or mdp.n_pairs > _MOST_PAIRS:
         return None
     whole = Slice.whole(mdp)
     if len(whole.free) != 2 or not all(map(_whole_numbers, whole.free)):
@@ -123,7 +124,7 @@ def _shifts(mdp: MDP, points: Ints, whole: Slice) -> Floats | None:
     chances = np.concatenate([part.probabilities for part in parts])
     sources, actions = mdp.rows.row_states[pairs], mdp.row_actions[pairs]
     steps, inside = points[targets] - points[sources], whole.inside[targets] & whole.inside[sources]
-    stepping = inside & ~_jumps(targets, actions, steps, mdp.n_states)
+    stepping = inside & ~_jumps(mdp, targets, actions, steps)
     for along, span in zip(steps.T, np.ptp(points[whole.inside], axis=0), strict=True):
         if span > 1 and (along[stepping] == span).any() and (along[stepping] == -span).any():
             along[np.abs(along) == span] //= -span  # the edges are joined
@@ -135,23 +136,28 @@ def _shifts(mdp: MDP, points: Ints, whole: Slice) -> Floats | None:
     return np.asarray(np.column_stack(sums[:2]) / sums[2].clip(1e-9)[:, None])
 
 
-def _jumps(targets: Ints, actions: Ints, steps: Ints, n_states: int) -> Bools:
+def _jumps(mdp: MDP, targets: Ints, actions: Ints, steps: Ints) -> Bools:
     """Moves that say where they end and not which way they go, as when a pit leads to the start.
 
-    They are those into a state that is reached by a shift which the action makes nowhere else.
+    They lead to a state that is reached by a shift which the action makes nowhere else. Wind at an
+    edge does that too, so it must be a start, or be reached so from opposite sides.
     """
     near = np.abs(steps).max(axis=1) <= _LONGEST_STEP
-    side = 2 * _LONGEST_STEP + 1
+    side, n_states = 2 * _LONGEST_STEP + 1, mdp.n_states
     kinds = (actions.astype(np.int64) * side**2 + (steps + _LONGEST_STEP) @ [side, 1])[near]
     distinct = np.unique(kinds * n_states + targets[near])
     kind, target = np.divmod(distinct, n_states)
     counts = np.bincount(kind, minlength=1)
     lone = (counts[kind] == 1) & (counts.max() > 2) & (kind % side**2 != side**2 // 2)
-    return np.isin(targets, target[lone]) & steps.any(axis=1)
+    sinks = [] if mdp.start is None else [target[lone & (mdp.start[target] > 0)]]
+    down, right = np.divmod(kind % side**2, side)
+    for along in down - _LONGEST_STEP, right - _LONGEST_STEP:
+        sinks.append(np.intersect1d(target[lone & (along > 0)], target[lone & (along < 0)]))
+    return np.asarray(np.isin(targets, np.concatenate(sinks)) & steps.any(axis=1))
 
 
 def _moves(shifts: Floats, named: Ints) -> Ints | None:
-    """Each action's (down, right), if no two move alike. A name counts unless the shifts deny it."""
+    """Each action's (down, right), if no two move alike. A name counts if the shifts agree."""
     # What all actions share, such as a wind, belongs to none: if they point all ways, take it out.
     own = shifts - shifts.mean(axis=0)
     moves = _directions(own)
@@ -198,5 +204,7 @@ def _orientation(whole: Slice, shifts: Floats | None, named: Ints) -> Ints:
         turns.insert(0, usual)
     if shifts is None:
         return turns[0]
-    moves = _directions(shifts - shifts.mean(axis=0)) + _directions(shifts)
-    return max(turns, key=lambda turn: int((moves @ turn * named).sum()))
+    # How an action differs from the others counts for more than its own shift, which a wind bends.
+    own = shifts - shifts.mean(axis=0)
+    ways = 3 * np.sign(own.round(2)) + _directions(shifts)
+    return max(turns, key=lambda turn: int((ways @ turn * named).sum()))

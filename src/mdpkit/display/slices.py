@@ -15,7 +15,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.names import unknown_name
 from mdpkit.model.variables import Combinations, positions
 
-_PLANES = [("col", "row"), ("column", "row"), ("c", "r"), ("x", "y"), ("state[1]", "state[0]")]
+_PLANES = [("col", "row"), ("column", "row"), ("c", "r"), ("x", "y")]
 _KNOWN_TUPLES = {
     "Blackjack": ("player's sum", "dealer's card", "usable ace"),
     "car_rental": ("first lot", "second lot"),
@@ -37,6 +37,7 @@ class Slice:
         axes = {axis.name: np.array(axis.points) for axis in mdp.about.axes}
         free = coordinates(Combinations(axes) if axes else mdp.states)
         if free:
+            free = [part for at, v in enumerate(free) for part in _split(v, mdp.states, at)]
             return cls(mdp, free, np.ones(len(free[0].codes), bool), {})
         free, inside = tuple_coordinates(mdp.states)
         if len(known := _KNOWN_TUPLES.get(mdp.about.name.partition("-")[0], ())) == len(free):
@@ -47,7 +48,8 @@ class Slice:
     def plane(self) -> tuple[Coordinate, Coordinate] | None:
         """The horizontal and the vertical variable, if two are named like those of a map."""
         named = {variable.name.lower(): variable for variable in self.free}
-        return next(((named[x], named[y]) for x, y in _PLANES if {x, y} <= named.keys()), None)
+        planes = _PLANES + [(f"{name[:-3]}[1]", name) for name in named if name.endswith("[0]")]
+        return next(((named[x], named[y]) for x, y in planes if {x, y} <= named.keys()), None)
 
     def is_row(self, variable: Coordinate) -> bool:
         """Whether it counts downwards."""
@@ -105,3 +107,13 @@ class Slice:
         table = np.full([len(variable.levels) for variable in self.free], -1, np.int32)
         table[tuple(v.codes[self.inside] for v in self.free)] = np.flatnonzero(self.inside)
         return table
+
+
+def _split(variable: Coordinate, states: Sequence[Any], at: int) -> list[Coordinate]:
+    """A field that holds a cell, as Gymnasium's grids have, is two: `agent[0]` and `agent[1]`."""
+    if variable.numeric or isinstance(states, Combinations):
+        return [variable]
+    parts, inside = tuple_coordinates([state[at] for state in states])
+    if len(parts) != 2 or not inside.all():
+        return [variable]
+    return [part._replace(name=f"{variable.name}[{i}]") for i, part in enumerate(parts)]

@@ -54,7 +54,7 @@ class QLearningAgent:
         q = self._row(observation)
         if action_mask is not None:
             if len(action_mask) != len(q):
-                raise ModelError(f"Q has shape {self.Q.shape}, for {len(action_mask)} actions.")
+                raise ModelError(f"Q has shape {self.Q.shape}; end it with {len(action_mask)}.")
             q[action_mask == 0] = -np.inf
         exploring = self._rng.random() < self.epsilon
         choices = np.flatnonzero(q > -np.inf if exploring else q == q.max())

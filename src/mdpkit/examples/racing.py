@@ -48,8 +48,8 @@ def racetrack(
     """Drive round a right turn in the fewest steps (Sutton and Barto, exercise 5.12).
 
     The map has "." (track), "#" (off it), "S" (start) and "G" (finish); by default it is the left
-    one of figure 5.5. An action changes the speeds up and right by -1, 0 or 1 each, but does nothing
-    with the chance `failure`. They stay from 0 to 4, and are both 0 only at the start. A car whose
+    one of figure 5.5. An action changes the speeds up and right by -1, 0 or 1 each, but fails with
+    the chance `failure`. They stay from 0 to 4, and are both 0 only at the start. A car whose
     straight path leaves the track before the finish starts again. Each step earns -1.
     """
     check_range(0, 1, failure=failure)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
 from mdpkit.runtime.memory import require_memory
 
@@ -55,3 +56,14 @@ def pair_arrays(mdp: "MDP") -> tuple[Any, Any, Any, Any]:
         states[order],
         np.append(mdp.row_actions, np.zeros_like(idle))[order],
     )
+
+
+def pair_table(
+    mdp: "MDP", numbers: Floats, absent: float = 0.0, terminal: Floats | None = None
+) -> Floats:
+    """Each pair's number, as states x actions. `terminal`, by state, fills those states' rows."""
+    table = np.full((mdp.n_states, mdp.n_actions), absent)
+    table[mdp.rows.row_states, mdp.row_actions] = numbers
+    if terminal is not None:
+        table[mdp.rows.terminal] = terminal[mdp.rows.terminal, None]
+    return table

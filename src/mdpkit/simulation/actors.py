@@ -42,7 +42,7 @@ def make_actor(policy: Any, env: Any, seed: int) -> Actor:
     if isinstance(policy, str):
         return _random_actor(policy, env, rng)
     if is_agent(policy):
-        return Actor(observer_of(policy))
+        return Actor(_checked(observer_of(policy), env.action_space))
     if callable(policy):
         return Actor(lambda observation, _: policy(observation))
     if not hasattr(policy, "policy_at"):
@@ -75,6 +75,20 @@ def make_model_actor(policy: Any, mdp: MDP, env: Any, seed: int, limit: int | No
         return int(action)
 
     return Actor(choose)
+
+
+def _checked(choose: Choose, space: Any) -> Choose:
+    """An environment's own error for an agent's stray number is often a bare KeyError."""
+    if not isinstance(space, spaces.Discrete):
+        return choose
+    known = range(int(space.start), int(space.start + space.n))
+
+    def checked(observation: Any, step: int) -> Any:
+        if type(action := choose(observation, step)) is int and action not in known:
+            raise ModelError(f"The agent takes action {action}, but the actions are {space}.")
+        return action
+
+    return checked
 
 
 def _random_actor(name: str, env: Any, rng: random.Random) -> Actor:

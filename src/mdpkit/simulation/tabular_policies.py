@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, pointers
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import NameIndex
 from mdpkit.model.policy import Policy
@@ -43,9 +44,7 @@ class TabularPolicy(NamedTuple):
         """
         policy, mdp = self
         if policy.rule().dtype.kind == "f":
-            chances = np.zeros((mdp.n_states, mdp.n_actions))
-            chances[mdp.rows.row_states, mdp.row_actions] = policy.weights()
-            return chances
+            return pair_table(mdp, policy.weights())
         if policy.stationary:  # at a target, any action will do
             policy = Policy(mdp.rows, mdp.rows.first_rows(policy.weights() > 0))
         return action_table(policy, mdp)

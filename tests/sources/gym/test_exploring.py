@@ -457,3 +457,99 @@ def test_minigrids_door_and_key():
         env.reset(seed=seed)
         assert best.value(env.unwrapped.hash()) == pytest.approx(0.9 ** (length - 1), abs=1e-6)
     assert score.returns == pytest.approx(1 - 0.9 * score.lengths / 250)
+
+
+@pytest.mark.parametrize("slip", [0.5, 0.6, 0.8])
+def test_hidden_state_is_found_where_most_steps_fail(slip):
+    def rule(env, action):
+        return -1 if env.np_random.random() < slip else fetch_the_key(env, action)
+
+    with pytest.raises(mk.ModelError, match="differ in has_key"):
+        mk.explore(Line(rule, 2, x=1, has_key=False))
+
+
+@pytest.mark.parametrize(("slips", "samples"), [([0.1, 0.5], None), ([0.1, 0.2], 1500)])
+def test_a_chance_that_is_drawn_at_reset_is_hidden_state(slips, samples):
+    class Weather(Line):
+        def reset(self, **settings):
+            answer = super().reset(**settings)
+            self.slip = self.np_random.choice(slips)
+            return answer
+
+    env = Weather(lambda env, a: -1 if env.np_random.random() < env.slip else walk(env, a), 2)
+    with pytest.raises(mk.ModelError, match="differ in slip"):
+        mk.explore(env, samples=samples)
+
+
+@pytest.mark.parametrize(
+    "draw", [MODULES_OWN.random, np.random.RandomState(0).rand, random.Random(0).random]
+)
+def test_a_rare_chance_from_a_generator_out_of_reach_makes_a_fitted_model(draw):
+    assert mk.explore(slippery_line(lambda env: draw() < 1e-9)).about.fitted
+    assert not mk.explore(slippery_line(lambda env: False)).about.fitted
+
+
+class Cut(Line):
+    def step(self, action):
+        seen, reward, terminated, _, info = super().step(action)
+        return seen, reward, terminated, self.cut(self), info
+
+
+def test_an_environments_own_truncation_is_told_of():
+    mdp = mk.explore(env := Cut(walk, 4, cut=lambda env: env.t >= 3))
+    assert "limit of 3 steps" in str(mk.solve(mdp))
+    assert mk.best_solution(mdp).start_value == pytest.approx(mk.play(env, "random").mean)
+    best = mk.solve(mk.explore(Cut(walk, 4, cut=lambda env: env.t >= 3 and not env.x)))
+    assert best.mdp.about.step_limit is None
+    assert "truncates some episodes" in str(best)
+
+
+@pytest.mark.parametrize("rule", [lambda env, a: [1, 2, 3][env.t - 1], lambda env, a: 0])
+def test_time_in_the_state_needs_a_last_step_that_terminates(rule):
+    with pytest.raises(mk.ModelError, match="last step report terminated"):
+        mk.explore(Cut(rule, cut=lambda env: env.t == 3), key=lambda env: env.t, max_states=50)
+
+
+@pytest.mark.parametrize(
+    "allowed",
+    [
+        lambda env: [0, 1] if env.x else [1],
+        lambda env: [env.x > 0, True],
+        lambda env: np.array([env.x > 0, 1], np.int8),
+    ],
+)
+def test_a_state_may_have_only_some_of_the_actions(allowed):
+    def strict(env, action):
+        assert action or env.x
+        return walk(env, action)
+
+    mdp = mk.explore(env := Line(strict, 3), actions=allowed)
+    assert [[*mdp.actions_in(x)] for x in range(4)] == [[1], [0, 1], [0, 1], []]
+    assert mk.evaluate(mdp, "uniform").start_value == pytest.approx(-9)  # 3 squared
+    assert mk.play(env, mk.solve(mdp), episodes=1).mean == -3
+    with pytest.raises(mk.ModelError, match="other actions on one arrival"):
+        mk.explore(env, actions=lambda env: [0, 1] if env.x and env.t < 3 else [1])
+
+
+def test_a_class_is_no_environment():
+    with pytest.raises(mk.ModelError, match=r"Room\(\)"):
+        mk.explore(Room)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda env: mk.explore(env, key=lambda env: 15 - env.unwrapped.s),
+        lambda env: mk.from_gym(env, states=range(15, -1, -1)),
+    ],
+)
+def test_a_saved_model_does_not_take_observations_for_the_users_names(make, tmp_path):
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    mk.save(make(lake), tmp_path / "lake.mdpk")
+    best = mk.solve(mdp := mk.load(tmp_path / "lake.mdpk"), discount=0.9)
+    assert (best.action(1), mk.play(mdp, best, episodes=1).mean) == (2, 1)
+    for ask in (lambda: mk.play(lake, best)), (lambda: best.act(0)):
+        with pytest.raises(mk.ModelError, match="make the model again"):
+            ask()
+    with pytest.raises(mk.ModelError, match="does not say what"):
+        mk.evaluate(mdp, mk.examples.QLearningAgent(16, 4))

@@ -31,6 +31,7 @@ def section_picture(
     at = {} if at is None else at
     if not isinstance(at, Mapping):
         raise ModelError(f"at is {at!r}; give a dict, such as {{{whole.free[-1].name!r}: ...}}.")
+    at = _by_parts(whole, at)
     axes = _axes(whole, x, y, at)
     parts = [_section(whole, axes, fixed) for fixed in _settings(at)]
     if len(axes) == 2:
@@ -76,6 +77,15 @@ def _heights(view: View, part: Slice) -> Floats:
 
 def _has_surface(view: View, part: Slice) -> bool:
     return surfaces.covers(~np.isnan(_heights(view, part)))
+
+
+def _by_parts(whole: Slice, at: Mapping[str, Any]) -> dict[str, Any]:
+    """A field that holds a cell may be fixed whole, by a tuple."""
+    names, fixed = {variable.name for variable in whole.free}, dict[str, Any]()
+    for name, value in at.items():
+        split = f"{name}[0]" in names and isinstance(value, tuple)
+        fixed |= {f"{name}[{i}]": v for i, v in enumerate(value)} if split else {name: value}
+    return fixed
 
 
 def _axes(whole: Slice, x: str | None, y: str | None, at: Mapping[str, Any]) -> list[Coordinate]:
@@ -163,12 +173,13 @@ def _planes(
 
 
 def _mark_ends(axes: Any, view: View, plane: Sequence[Coordinate]) -> None:
-    """The cells of starts and goals, whatever their other variables."""
+    """The cells of starts and goals, whatever their other variables, if they are few."""
     mdp, cells = view.mdp, np.column_stack([v.levels[v.codes] for v in plane])
-    side = 72 * min(canvas.inches(axes) / (np.ptp(cells, axis=0) + 1))  # of a cell, in points
+    shape = np.ptp(cells, axis=0) + 1
+    side = 72 * min(canvas.inches(axes) / shape)  # of a cell, in points
     for letter, marked in ("S", mdp.start), ("G", mdp.labels.get("goal")):
         found = np.unique(cells[marked[: len(cells)] > 0], axis=0) if marked is not None else ()
-        for x, y in found if len(found) <= _MOST_MARKS and side >= 5 else ():
+        for x, y in found if len(found) <= min(_MOST_MARKS, shape.prod() / 4) and side >= 5 else ():
             style = {"ha": "center", "va": "center_baseline", "weight": "bold", "color": canvas.INK}
             axes.text(x, y, letter, size=min(0.8 * side, 11), path_effects=_OUTLINE, **style)
 

@@ -119,11 +119,8 @@ def _draft(brief: Brief, search: Search) -> Draft:
         states = states if isinstance(states, range) else tuple(sorted(states))
     about, shown = _about(brief, search), [search.shown[number] for number in used]
     renamed = names != shown or not search.observable
-    if (
-        renamed
-        and about.observed
-        and len({*shown}) == len(used) == math.prod(n for _, n in about.observed)
-    ):
+    n_observations = math.prod(n for _, n in about.observed) if about.observed else None
+    if renamed and len({*shown}) == len(used) == n_observations:
         # A table with a row for each state then means the same as one for each observation.
         states = tuple(names[i] for i in sorted(range(len(used)), key=shown.__getitem__))
     places, visits = np.zeros(len(search.states), np.int32), search.visits.values()

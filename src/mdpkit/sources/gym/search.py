@@ -387,7 +387,11 @@ class Search:
         """While two arrivals seem to differ, sample both afresh, until that is sure or passes."""
         known, samples = first.tallies[action], 5 * self._recheck_samples()
         most = max(2 * _REPEATS, 4 * samples)
-        while samples <= most and conflict(known, later, True, _SUSPECT):
+        while samples <= most:
+            # Any one count is the less likely, the more samples there are.
+            suspect = _SUSPECT * math.sqrt(min(_RECHECK_SAMPLES / sum(later.values()), 1))
+            if not conflict(known, later, True, suspect):
+                break
             known, later = Counter[Outcome](), Counter[Outcome]()
             for origin, tally in [(first.snapshot, known), (snapshot, later)] * samples:
                 self._rewinder.restore(origin)

@@ -1,0 +1,26 @@
+import inspect
+
+import pytest
+
+import mdpkit as mk
+from mdpkit.cli import main
+
+PUBLIC = [getattr(home, name) for home in (mk, mk.examples) for name in home.__all__]
+FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), mk.MDP.replace, mk.examples.QLearningAgent]
+
+
+@pytest.mark.parametrize(
+    "function", [f for f in FUNCTIONS if "discount" in inspect.signature(f).parameters]
+)
+def test_whatever_takes_a_discount_answers_gamma(function):
+    with pytest.raises(mk.ModelError, match=r"give discount=0\.9"):
+        function("FrozenLake-v1", gamma=0.9)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["solve student --gamma 0.9", "play student --gamma=0.9", "info forest --env gamma=0.9"],
+)
+def test_so_does_the_command_line(command, capsys):
+    assert main(command.split()) == 2
+    assert "give --discount 0.9" in capsys.readouterr().err
