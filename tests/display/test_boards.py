@@ -131,6 +131,7 @@ def test_a_field_that_holds_a_cell_is_drawn_as_one():
         return mk.solve(mk.from_function(dict.fromkeys(starts, 1 / len(starts)), MOVES, outcomes))
 
     assert "S . ." in repr(solved([namedtuple("Seen", "agent")((0, 0))]))
-    both = solved([namedtuple("Seen", "agent target")((0, 0), to) for to in [(2, 2), (0, 2)]])
+    seen = namedtuple("Seen", "agent target")
+    both = solved([seen((0, 0), to) for to in [(2, 2), (0, 2)]])
     image = both.plot(at={"target": (0, 2)}).axes[0].images[0].get_array()
     assert image[[0, -1]][:, [0, -1]].round().tolist() == [[-2, 0], [-4, -2]]
