@@ -40,7 +40,10 @@ class Frontier(list[Solution]):
         trade = Trade(self, self.names)
         totals = dict(zip(self.names, (trade.firsts, trade.seconds), strict=True))
         prices = {"price_from": trade.lowest_prices, "price_to": trade.highest_prices}
-        return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in prices.items()})
+        others: dict[str, Any] = {**prices}
+        if stand_in := self[0].mdp.about.stand_in:
+            others["value_of"] = [stand_in] * len(self)
+        return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in others.items()})
 
     def plot(self, *, path: str | PathLike[str] | None = None) -> Any:
         """A Matplotlib figure, which is saved to `path`, or else left with pyplot."""

@@ -13,8 +13,8 @@ CALL_WORK = 20_000  # the Python around one kernel call
 LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
 INTERPRETED_SECONDS = 1.0  # before a process waits for the compiler
-LOADING_SECONDS = 0.25  # about what loading Numba and the cached kernels takes
-KERNEL_CALLS = 25  # in the solve of a small model
+LOADING_SECONDS = 0.3  # about what loading Numba and the cached kernels takes
+KERNEL_CALLS = 12  # in the solve of a small model
 
 # Synchronous sweeps
 ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mdpkit.api.reading.values import BY_VARIABLES, Values
 from mdpkit.display.answer import gap
 from mdpkit.model.arrays import Bools, Floats, Ints, frozen
+from mdpkit.model.export import pair_table
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import action_table
 from mdpkit.proof.certificate import Certificate
@@ -127,14 +128,11 @@ class Actions(Values):
         mdp, later = self.mdp, self._checked_step(step) is not None and step > 0
         require_memory(8 * mdp.n_states * mdp.n_actions, "The table of Q values", "Use pair_q.")
         worst = np.inf if self.objective.minimize else -np.inf
-        table = np.full((mdp.n_states, mdp.n_actions), worst)
         found = self._signed(self._at(step).action_values()) if later else self.pair_q
         if (closed := mdp.period(step).closed) is not None:
             found = np.where(closed, worst, found)
-        table[mdp.rows.row_states, mdp.row_actions] = np.where(np.isnan(found), worst, found)
-        if (terminal := mdp.rows.terminal).any():
-            table[terminal] = self.values_at(step)[terminal, None]
-        return table
+        ends = self.values_at(step) if mdp.rows.terminal.any() else None
+        return pair_table(mdp, np.where(np.isnan(found), worst, found), worst, ends)
 
     @cached_property
     def optimal_pairs(self) -> Bools:
