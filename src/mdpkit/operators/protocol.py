@@ -20,7 +20,7 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.means import Averaging
 from mdpkit.model.pairs import Pairs
 from mdpkit.runtime import tuning
-from mdpkit.runtime.compiler import kernel, unsigned
+from mdpkit.runtime.compiler import expect, kernel, unsigned
 from mdpkit.runtime.threads import Ranges, over, useful_threads
 
 
@@ -84,6 +84,7 @@ class Operator(ABC):
         self.n_states = self.pairs.n_states  # of all processes, as are the rest
         self.width, self.work, self.sweep_work = self._measure()
         self.work_done = self.sweeps_done = 0
+        expect(self.work)
 
     def _measure(self) -> tuple[int, int, int]:
         """The most terms in a mean, and the work of a backup and of a policy's sweep."""

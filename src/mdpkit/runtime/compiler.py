@@ -24,6 +24,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _interpreter_seconds_left = tuning.INTERPRETED_SECONDS
+_expected_seconds = 0.0
 _unregistered_helpers: list[Callable[..., Any]] = []
 _loading = threading.RLock()
 
@@ -98,14 +99,18 @@ class kernel(Generic[R]):
         return result
 
 
+def expect(work: int) -> None:
+    """A solve is coming whose passes each take this work."""
+    global _expected_seconds
+    _expected_seconds = work * tuning.SOLVING_SECONDS
+
+
 def _loading_pays(seconds: float) -> bool:
-    """For a cached kernel, given the time of one interpreted call. A solve makes dozens."""
+    """For a cached kernel, given the time of this call if it were interpreted."""
     spent = tuning.INTERPRETED_SECONDS - _interpreter_seconds_left
-    if spent < 0:  # told never to compile
-        return False
-    return (
-        "mdpkit.runtime.intrinsics" in sys.modules
-        or spent + tuning.KERNEL_CALLS * seconds > tuning.LOADING_SECONDS
+    loaded = "mdpkit.runtime.intrinsics" in sys.modules
+    return spent >= 0 and (
+        loaded or max(spent + seconds, _expected_seconds) > tuning.LOADING_SECONDS
     )
 
 

@@ -14,7 +14,7 @@ LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
 INTERPRETED_SECONDS = 1.0  # before a process waits for the compiler
 LOADING_SECONDS = 0.3  # about what loading Numba and the cached kernels takes
-KERNEL_CALLS = 12  # in the solve of a small model
+SOLVING_SECONDS = 4e-5  # of an interpreted solve, for each entry and row of the model
 
 # Synchronous sweeps
 ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]
