@@ -13,7 +13,7 @@ from mdpkit.model.arrays import Floats, Ints, frozen
 from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.lanes import WIDE, load, store, wide
-from mdpkit.runtime.threads import Ranges, equal_ranges, over, useful_threads
+from mdpkit.runtime.threads import Ranges, equal_ranges, in_parallel, over, useful_threads
 
 _RUN = 2048  # numbers that stay in the first cache
 _SHORT = 4096  # a copy of so few numbers costs less than a second pass
@@ -48,6 +48,20 @@ class Vectors:
 
     def frozen(self, array: Any) -> Any:
         return frozen(array)
+
+    def subtract(self, first: Any, second: Any, out: Any) -> Any:
+        """On all cores, since even touching new memory is slow. Either may be a number."""
+
+        def part(ends: tuple[int, int]) -> None:
+            own = slice(*ends)
+            with np.errstate(all="ignore"):
+                np.subtract(*(x[own] if np.ndim(x) else x for x in (first, second)), out[own])
+
+        threads = useful_threads(len(out) // tuning.VECTOR_SPEED)
+        if threads == 1 or self.xp is not np:
+            return self.xp.subtract(first, second, out=out)
+        in_parallel(part, equal_ranges(len(out), threads))
+        return out
 
     def products(self, lines: Any, vector: Any) -> Floats:
         """Of each of the `lines` with the vector. BLAS's threads would fight ours."""

@@ -30,13 +30,14 @@ class Anderson:
         if self._changes is None:
             self._changes, self._results = xp.empty((2, self._slots, len(after)))
         change, used = self._changes[slot], min(self._count + 1, self._slots)
-        xp.subtract(after, before, out=change)
+        self._vectors.subtract(after, before, change)
         products = self._vectors.products(self._changes[:used], change)
         self.refusals, size = self.refusals + 1, products[slot]
         if self._count and not 0 < size < self._growth * self._least:
             self._changes[0], products, slot, used, self._count = change, size, 0, 1, 0
         self._least = min(self._least, size) if self._count else size
-        self._results[slot], self._count = after, self._count + 1
+        self._vectors.subtract(after, 0.0, self._results[slot])
+        self._count += 1
         self._gram[slot, :used] = self._gram[:used, slot] = products
         if used == 1 or (weights := self._weights(used, slot)) is None:
             return after

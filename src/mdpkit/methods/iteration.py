@@ -77,7 +77,9 @@ def centred(operator: Operator, values: Floats) -> Floats:
     stride = 1 if vectors.distributed else operator.n_states // tuning.SAMPLE | 1
     sample = values[::stride]
     mean = float(vectors.total(sample.sum())) / -(-operator.n_states // stride)
-    return values if stride > 1 and abs(mean) < 1e-14 * vectors.magnitude(sample) else values - mean
+    if stride > 1 and abs(mean) < 1e-14 * vectors.magnitude(sample):
+        return values
+    return vectors.subtract(values, mean, vectors.xp.empty_like(values))  # type: ignore[no-any-return]
 
 
 def estimate(backup: Backup) -> Floats:

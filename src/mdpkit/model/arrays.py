@@ -35,6 +35,11 @@ def owners(offsets: Ints) -> Ints:
     return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
+def by_model(numbers: Any, count: int) -> Floats:
+    """A column for each of `count` models, since NumPy reduces short rows slowly."""
+    return np.ascontiguousarray(np.reshape(numbers, (count, -1)).T)
+
+
 def as_floats(given: Any, what: str) -> Floats:
     """A user's numbers as a new array."""
     try:

@@ -87,7 +87,8 @@ class SharedOperator(Affine):
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
         if self._latest is None or self._latest[1].policy is not policy:
-            paid = np.where(policy >= 0, self.rewards[policy], 0.0)
+            best, greedy = self.best_rewards
+            paid = best if policy is greedy else np.where(policy >= 0, self.rewards[policy], 0.0)
             rows = policy.astype(np.int32, copy=False)
             self._latest = self.zeros(), Image(paid, rows, *self.vectors.extremes(paid), 0.0)
         self._sweeps.hold(*self._latest)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats, Ints, by_model
 from mdpkit.operators.protocol import Operator
 from mdpkit.proof.backup import Backup
 from mdpkit.proof.certificate import Bound, Certificate, Choices
@@ -55,13 +55,9 @@ def prove_each(operator: Operator, values: Floats) -> Certificate:
         "no row leaves its model",
     )
     backup = Backup.of(operator, values.ravel())
-    changes, ahead = backup.improved.reshape(count, n) - values, discount / (1 - discount)
-    low, high, size, change = (
-        changes.min(1),
-        changes.max(1),
-        abs(values).max(1),
-        abs(changes).max(1),
-    )
+    changes, ahead = by_model(backup.improved - values.ravel(), count), discount / (1 - discount)
+    low, high, size = changes.min(0), changes.max(0), abs(by_model(values, count)).max(0)
+    change = abs(changes).max(0)
     pad = (backup_error(operator, size, change) + reward_error(operator)) / (1 - discount)
     loss = up(ahead * (high - low) + 2 * pad)
     error = _middle_error(loss, ahead, size, change)

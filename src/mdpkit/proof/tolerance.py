@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.hardware.vectors import Vectors
-from mdpkit.model.arrays import Bools, Floats
+from mdpkit.model.arrays import Bools, Floats, by_model
 from mdpkit.proof.certificate import Bound, Certificate
 from mdpkit.proof.rounding import SMALLEST
 
@@ -55,9 +55,9 @@ class Tolerance(NamedTuple):
 
     def accepts_each(self, certificate: Certificate, count: int) -> Bools:
         """For `count` models of one size, by the absolute tolerance alone."""
-        sizes = np.abs(certificate.values).reshape(count, -1).max(axis=1)
+        sizes = np.abs(by_model(certificate.values, count)).max(axis=0)
         floors = self.absolute * np.minimum(sizes / (1 + self.absolute), 1.0)
-        return np.reshape(certificate.loss, (count, -1)).max(axis=1) <= _MARGIN * floors  # type: ignore[no-any-return]
+        return by_model(certificate.loss, count).max(axis=0) <= _MARGIN * floors  # type: ignore[no-any-return]
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""

@@ -20,6 +20,7 @@ from mdpkit.runtime.containers import core_quota
 A = TypeVar("A")
 R = TypeVar("R")
 Ranges = list[tuple[int, int]]
+_sharing = threading.local()
 
 
 def available_cores() -> int:
@@ -48,10 +49,25 @@ if hasattr(os, "register_at_fork"):
 
 def in_parallel(work: Callable[[A], R], shares: Sequence[A]) -> list[R]:
     """Return `work(share)` for each share; the calling thread takes the first."""
-    if len(shares) == 1:
-        return [work(shares[0])]
-    others = [pool().submit(work, share) for share in shares[1:]]
-    return [work(shares[0]), *(other.result() for other in others)]
+    if len(shares) == 1 or getattr(_sharing, "now", False):  # the cores are taken already
+        return [work(share) for share in shares]
+
+    def own(share: A) -> R:
+        _sharing.now = True
+        try:
+            return work(share)
+        finally:
+            _sharing.now = False
+
+    others = [pool().submit(own, share) for share in shares[1:]]
+    return [own(shares[0]), *(other.result() for other in others)]
+
+
+def each_in_parallel(work: Callable[[A], R], items: Sequence[A], parts: int) -> list[R]:
+    """Return `work(item)` for each item, from `parts` threads."""
+    ranges = equal_ranges(len(items), max(min(parts, len(items)), 1))
+    shares = in_parallel(lambda own: [work(item) for item in items[slice(*own)]], ranges)
+    return [found for share in shares for found in share]
 
 
 def equal_ranges(count: int, parts: int) -> Ranges:

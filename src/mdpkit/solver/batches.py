@@ -10,7 +10,7 @@ from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.model.survey import Survey
 from mdpkit.model.transitions import Transitions
-from mdpkit.operators.sparse import WholeSparseRows
+from mdpkit.operators.sparse import SparseRows
 from mdpkit.proof import contraction
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
@@ -48,7 +48,7 @@ class Batch:
             rewards = np.where(sound[:, None, None], rewards, 0.0)
         equation = Equation(rows.normalised(survey), rewards.ravel(), self._discount)
         values = solve_each(equation, n, tuning.DENSE_POLICIES)[0].reshape(count, n)
-        found = contraction.prove_each(WholeSparseRows(equation, HOST, 1), values)
+        found = contraction.prove_each(SparseRows(equation, HOST, 1), values)
         proved = sound & self._tolerance.accepts_each(found, count)
         actions = found.choices().policy.reshape(count, n) % n_actions
         return (

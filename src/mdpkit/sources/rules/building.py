@@ -14,7 +14,7 @@ from mdpkit.model.stacked_periods import Means, Stack, StackedPeriods, reward_fi
 from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.memory import require_memory
-from mdpkit.runtime.threads import equal_ranges, over, useful_threads
+from mdpkit.runtime.threads import each_in_parallel, equal_ranges, over, useful_threads
 from mdpkit.sources.rules.calling import Box
 from mdpkit.sources.rules.explaining import FaultyPair
 from mdpkit.sources.rules.moves import Moves
@@ -83,12 +83,15 @@ def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
     # Rows that are shared within a step would be listed for each pair, if steps came together.
     size = first.rows.n_entries if first.shared_by_step else n
     together = max(tuning.PAIRS_AT_ONCE // max(size, n), 1)
-    stacks = []
-    for start in range(0, horizon, together):
-        steps = range(start, min(start + together, horizon))
-        built = Built(outputs, first.pairs.during(box.during(steps)), settled)
+    threads = min(useful_threads(horizon * n), together)  # a large step takes all the cores itself
+    count = min(-(-horizon // (together * threads)) * threads, horizon)
+
+    def stack(ends: tuple[int, int]) -> Stack:
+        built = Built(outputs, first.pairs.during(box.during(range(*ends))), settled)
         means = built.means if built.closed is None else _finite(built.means)
-        stacks.append(Stack(steps, built.rows, means, built.closed))
+        return Stack(range(*ends), built.rows, means, built.closed)
+
+    stacks = each_in_parallel(stack, equal_ranges(horizon, count), threads)
     return StackedPeriods(model, outputs.main, stacks)
 
 

@@ -15,7 +15,7 @@ from mdpkit.model.arrays import Floats
 from mdpkit.model.names import unknown_name
 from mdpkit.runtime import tuning
 from mdpkit.runtime.memory import require_memory
-from mdpkit.runtime.threads import in_parallel, useful_threads
+from mdpkit.runtime.threads import each_in_parallel, useful_threads
 from mdpkit.sources.rules.declaring import Variable, normalised
 
 T = TypeVar("T")
@@ -182,13 +182,7 @@ class Box:
             return work(Slice(run, shape, self.arguments(own)))
 
         every, begun, cases = [*product(*starts)], count(), self.size(axes)
-        parts = min(useful_threads(cases), len(every))
-        shares = [
-            every[len(every) * i // parts : len(every) * (i + 1) // parts] for i in range(parts)
-        ]
-        return [
-            found for share in in_parallel(lambda s: [*map(visit, s)], shares) for found in share
-        ]
+        return each_in_parallel(visit, every, useful_threads(cases))
 
     def table(self, axes: Axes, dtype: type, cell: Callable[[Arguments], Any], what: str) -> Any:
         """`cell` for every value of `axes`, which hold no noise, in C order."""
