@@ -86,3 +86,12 @@ def test_an_error_names_the_model_and_the_pair(array, number, words):
 def test_shapes_that_do_not_fit(shapes):
     with pytest.raises(mk.ModelError, match=r"P\[model, state, action, next\]"):
         mk.solve_many(*map(np.ones, shapes), discount=0.9)
+
+
+def test_more_threads_than_cores_and_large_values(monkeypatch):
+    monkeypatch.setattr("mdpkit.api.solve_many.solve", lambda *_, **__: pytest.fail("it is slow"))
+    monkeypatch.setattr(tuning, "ENTRIES_PER_THREAD", 10)
+    P, R = draws(np.random.default_rng(0), 200)
+    P, R = 0.75 * P + 0.0625, 1e4 + R
+    many, one = (mk.solve_many(P, R, discount=0.99, threads=k).values for k in (64, 1))
+    np.testing.assert_allclose(many, one, rtol=0, atol=2e-6)

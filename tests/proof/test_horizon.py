@@ -108,6 +108,14 @@ def test_steps_beyond_huge_values_lose_only_one_rounding(rng):
     assert not taken.improved.flags.writeable
 
 
+def test_steps_beyond_keep_the_later_value_of_a_state_that_has_lost_its_rows():
+    before, after = operator([[(0, {1: 1})], [(1, {1: 1})]]), operator([[(0, {1: 1})], []])
+    induction = Induction(np.zeros(2))
+    induction.steps_beyond(before, 5)
+    induction.steps_beyond(after, 1)
+    assert induction.values.tolist() == [5, 0]
+
+
 def test_the_last_rounding_of_steps_beyond_is_added_upwards(rng):
     for final, reward in scattered(rng, (40, 2)):
         induction = Induction(np.array([final]))

@@ -50,9 +50,9 @@ def test_probabilities_are_judged_in_relative_terms(tol, relative):
 
 def test_each_of_several_models_is_judged_as_it_would_be_alone(rng):
     for _ in range(100):
-        tolerance, values = Tolerance(rng.choice([0.5, 1e-6])), scattered(rng, (3, 2), 2)
-        allowed = np.array([tolerance.allowed(own, HOST) for own in values])
+        tolerance, values = Tolerance(*rng.choice([0.5, 1e-6], 2)), scattered(rng, (3, 2), 8)
+        allowed = np.array([np.broadcast_to(tolerance.allowed(own, HOST), 2) for own in values])
         factors = rng.choice([0.9999, 1.0001], 3)
-        loss = (allowed * factors).repeat(2)
+        loss = (allowed * factors[:, None]).ravel()
         found = SimpleNamespace(values=values.ravel(), loss=loss)
         assert tolerance.accepts_each(found, 3).tolist() == (factors < 1).tolist()

@@ -134,6 +134,7 @@ def test_a_long_horizon_is_extrapolated_unless_it_is_periodic(step, most):
     best = mk.solve(model_of(workload), horizon=20_000)
     assert most / 20 < best.iterations <= most
     assert np.abs(best.values - values).max() <= best.error_bound + 1e-8
+    assert best.value(0, step=10_000) == pytest.approx(values[0] / 2, rel=1e-3)
     assert np.abs(mk.evaluate(best.mdp, best).values - values).max() <= 2e-6
 
 

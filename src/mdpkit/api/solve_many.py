@@ -1,5 +1,7 @@
 """`solve_many`: a batch of small models of one shape, at no cost in Python for each."""
 
+import threading
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from mdpkit.runtime import tuning
 from mdpkit.runtime.threads import equal_ranges, in_parallel, useful_threads
 from mdpkit.solver.batches import Batch
 from mdpkit.sources.matrices import from_arrays
+from mdpkit.sources.matrices.entries import numbers
 
 
 class Solutions(NamedTuple):
@@ -47,15 +50,20 @@ def solve_many(
         -1.0 if minimize else 1.0,
     )
 
+    stop = threading.Event()
+
     def solve_range(ends: tuple[int, int]) -> None:
         batch = Batch(n, n_actions, discount, tol)
-        for first in range(*ends, together):
+        for first in takewhile(lambda _: not stop.is_set(), range(*ends, together)):
             own = slice(first, min(first + together, ends[1]))
             values, found.policy[own], found.error_bound[own] = batch(P[own], sign * R[own])
             found.values[own] = sign * values + 0.0
 
     if discount < 1 and n <= tuning.ALWAYS_DENSE:
-        in_parallel(solve_range, equal_ranges(count, useful_threads(P.size, threads)))
+        try:
+            in_parallel(solve_range, equal_ranges(count, useful_threads(P.size, threads)))
+        finally:
+            stop.set()  # as after Ctrl-C
     for model in np.flatnonzero(found.error_bound == np.inf).tolist():
         try:
             mdp = from_arrays(
@@ -71,10 +79,7 @@ def solve_many(
 
 
 def _stacked(P: Any, R: Any) -> tuple[Floats, Floats]:
-    try:
-        chances, rewards = np.asarray(P, float), np.asarray(R, float)
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"P and R must be arrays of numbers: {error}") from None
+    chances, rewards = (np.asarray(numbers(*given), float) for given in ((P, "P"), (R, "R")))
     shape = chances.shape[-3:]
     fits = chances.ndim in (3, 4) and rewards.ndim in (2, 3) and chances.ndim + rewards.ndim > 5
     counts = {*chances.shape[:-3], *rewards.shape[:-2]}

@@ -23,7 +23,9 @@ class Failure(NamedTuple):
 
 
 NO_PROOF = Failure(
-    Cause.PRECISION, "No bound within tol could be proved: progress stalled, or precision ran out"
+    Cause.PRECISION,
+    "No bound within tol could be proved: progress stalled, or precision ran out. If the rewards "
+    "are large, raise tol",
 )
 OVERFLOW = Failure(
     Cause.OVERFLOW, "The values are too large for double precision; scale the rewards down"

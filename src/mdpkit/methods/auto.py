@@ -19,6 +19,7 @@ from mdpkit.methods.policy_iteration import policy_iteration
 from mdpkit.methods.truncated_policy_iteration import truncated_policy_iteration, with_few_sweeps
 from mdpkit.methods.value_iteration import value_iteration
 from mdpkit.operators.protocol import Explicit, Operator, Structure
+from mdpkit.proof.backup import Backup
 from mdpkit.runtime import tuning
 
 NEEDS = {
@@ -179,7 +180,7 @@ def _by_krylov(
     relaxing: Renumbering | None = None,
     work: float = math.inf,
 ) -> Proposal:
-    """If it fails, the start is handed back, since inexact values may have gone astray."""
+    """If it fails, it hands on its best values; but without a discount, only its start."""
     begun = start
     if start.values is None and operator.discount == 1:  # any proper policy may take aeons
         step = float(np.abs(operator.best_rewards[0]).mean())
@@ -188,4 +189,9 @@ def _by_krylov(
         relaxing.order if relaxing else None, operator.work_done + min(work, context.budget.work)
     )
     found = policy_iteration(operator, begun, rule, context, evaluation, relaxing)
-    return start if found.status is Status.SLOW else found
+    if found.status is not Status.SLOW:
+        return found
+    best = evaluation.best[1]
+    if best is None or operator.discount == 1 or operator.nearly_improper:
+        return start
+    return Proposal(best, backup=Backup.of(operator, best))

@@ -89,6 +89,7 @@ class Inexact:
         self._order, self._last_work = order, last_work
         self._least, self._setbacks = math.inf, 0
         self.failing = False
+        self.best: tuple[float, Floats | None] = math.inf, None  # a residual, and its values
 
     def __call__(
         self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
@@ -96,6 +97,7 @@ class Inexact:
         operator, (change, excess) = backup.operator, rule.measure(backup)
         self._setbacks = 0 if change < self._least / 2 else self._setbacks + 1
         self._least = self._least if self._setbacks else change
+        self.best = min(self.best, (change, backup.values), key=lambda found: found[0])
         improved, closed = backup.improved, shift_free(operator)
         if policy is not backup.policy:
             improved = operator.policy_operator(policy).sweep(backup.values, 1)[0]

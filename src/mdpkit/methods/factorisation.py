@@ -59,6 +59,30 @@ class LinearSystem:
         except (RuntimeError, np.linalg.LinAlgError):
             return lambda side, transposed=False: np.full_like(side, np.nan)
 
+    def solver(self, poll: Callable[[], None]) -> Solver:
+        """By factors where they fit; elsewhere by a method of least residual, slow but steady."""
+        if self.cost < math.inf:
+            return self.factorise(poll)
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import gcrotmk
+
+        matrix = self.matrix().tocsr()
+
+        def solve(side: Floats, transposed: bool = False) -> Floats:
+            unit = float(np.abs(side).max()) or 1.0
+            solution, _ = gcrotmk(
+                matrix.T if transposed else matrix,
+                side / unit,
+                rtol=1e-7,
+                maxiter=tuning.STEADY_RESTARTS,
+                M=diags_array(1 / matrix.diagonal()),
+                k=tuning.KEPT_DIRECTIONS,
+                callback=lambda _: poll(),
+            )
+            return solution * unit  # type: ignore[no-any-return]
+
+        return solve
+
     def from_below(self, solve: Solver) -> Solver:
         """Damping draws a solution towards 0; make it lower the negative values too."""
         damped = self._damping * self._numbers[-self._n :]

@@ -84,8 +84,9 @@ class FiniteHorizon(Objective):
         for step, forward in enumerate(self.walk(mdp, policy, start)):
             if not forward.shares.any():
                 break
-            if step % 1000 == 999 and not tolerance.accepts(forward.prove(), context.vectors):
-                raise long_run.refusal("occupancy")
+            lost = step % 1000 == 999 and not tolerance.accepts(forward.prove(), context.vectors)
+            if lost or not context.budget.deadline.seconds_left:
+                raise long_run.refusal("occupancy", context)
         return forward.prove()
 
     def walk(self, mdp: MDP, policy: Policy, start: Floats) -> Iterator[Forward]:

@@ -90,7 +90,7 @@ class Induction:
     def steps_beyond(self, operator: Affine, count: int) -> Images:
         """The same for what is added to the present values, which rounds less; see `refinement`."""
         base = grounded(operator, self.values)
-        if self._unrounded and self._unrounded[0] is self.values:
+        if self._unrounded and np.array_equal(self._unrounded[0], base):
             _, self.values, self._error = self._unrounded
         else:
             self.values = self.values - base

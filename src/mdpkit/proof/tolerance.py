@@ -54,10 +54,14 @@ class Tolerance(NamedTuple):
         return self.shortfall(certificate, vectors) <= 1
 
     def accepts_each(self, certificate: Certificate, count: int) -> Bools:
-        """For `count` models of one size, by the absolute tolerance alone."""
-        sizes = np.abs(by_model(certificate.values, count)).max(axis=0)
-        floors = self.absolute * np.minimum(sizes / (1 + self.absolute), 1.0)
-        return by_model(certificate.loss, count).max(axis=0) <= _MARGIN * floors  # type: ignore[no-any-return]
+        """For `count` models of one size, each judged as it would be alone."""
+        values, losses = (by_model(each, count) for each in (certificate.values, certificate.loss))
+        sizes = np.abs(values).max(axis=0) / (1 + max(self.absolute, self.relative))
+        floors, relative = (
+            self.absolute * np.minimum(sizes, 1.0),
+            self.relative / (1 + self.relative),
+        )
+        return (losses <= _MARGIN * np.maximum(floors, relative * np.abs(values))).all(axis=0)  # type: ignore[no-any-return]
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""

@@ -64,10 +64,6 @@ class kernel(Generic[R]):
     def __call__(self, *args: Any) -> R:
         return (self._compiled or self.version(args))(*args)
 
-    @property
-    def compiled(self) -> bool:
-        return self._compiled is not None
-
     def version(self, args: tuple[Any, ...]) -> Callable[..., R]:
         """The one that suits these arguments: interpreted, or compiled."""
         if self._compiled is None:
@@ -75,7 +71,7 @@ class kernel(Generic[R]):
             if seconds >= _interpreter_seconds_left:
                 compile_from_now_on()
             elif not (_loading_pays(seconds) and self._is_cached):
-                return self._interpret
+                return self.interpret
             self._compiled = _compile(self._function)
         return self._compiled
 
@@ -90,7 +86,7 @@ class kernel(Generic[R]):
         own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba")
         return (source.parent / "__pycache__" / name).exists() or any(own.glob(f"*/{name}"))
 
-    def _interpret(self, *args: Any) -> R:
+    def interpret(self, *args: Any) -> R:
         global _interpreter_seconds_left
         began = time.thread_time()
         with np.errstate(all="ignore"):  # compiled arithmetic is silent too

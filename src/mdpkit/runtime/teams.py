@@ -26,7 +26,7 @@ def team_size(entries: int, threads: int | None = None) -> int:
 def as_team(work: kernel[None], parts: int, *arguments: Any) -> None:
     """Run `work(team, *arguments)`, each of whose passes is a `while next_part(team)` loop."""
     board, run = np.zeros((parts, 48), np.int64), work.version(arguments)
-    for member in range(1, parts if work.compiled else 1):
+    for member in range(1, 1 if run == work.interpret else parts):
         pool().submit(run, (member, parts, board), *arguments)
     run((0, parts, board), *arguments)
 

@@ -48,6 +48,7 @@ class Batch:
             rewards = np.where(sound[:, None, None], rewards, 0.0)
         equation = Equation(rows.normalised(survey), rewards.ravel(), self._discount)
         values = solve_each(equation, n, tuning.DENSE_POLICIES)[0].reshape(count, n)
+        values = values - values[:, :1]  # small values round less
         found = contraction.prove_each(SparseRows(equation, HOST, 1), values)
         proved = sound & self._tolerance.accepts_each(found, count)
         actions = found.choices().policy.reshape(count, n) % n_actions

@@ -139,31 +139,37 @@ def _plain_steps(
 ) -> Iterator[tuple[Stage, Images, bool]]:
     """In runs that grow. Also say whether every earlier step has the same stage."""
     done, longest = 0, 1 + tuning.VALUES_AT_ONCE // (1 + len(problem.final))
-    gain = 0.0  # values that keep growing would round ever more coarsely
+    taken = None
     for stage in problem.stages(context.iterations_left >= problem.horizon):
-        end = done + stage.span
-        while done < end:
-            if context.exhausted():
-                return
-            count, explicit = min(end - done, max(done, 1), longest), stage.operator.explicit()
-            count = int(min(count, context.iterations_left))
-            if gain and explicit and done > tuning.LONG_RUN and not tolerance.proportional:
-                # Each step of a run rounds in proportion to all that the run gains.
-                allowed = max(tolerance.absolute / problem.horizon / gain, tolerance.relative)
-                most = max(int(allowed / (2 * explicit.row_error + 64 * EPSILON)), 16)
+        operator, end = stage.operator, done + stage.span
+        while done < end and not context.exhausted():
+            count = int(min(end - done, max(done, 1), longest, context.iterations_left))
+            explicit, long = operator.explicit(), done > tuning.LONG_RUN
+            if explicit and long and taken and _keeps_growing(operator, taken, tolerance):
+                most = _longest_precise_run(explicit, taken.changes[-1], problem.horizon, tolerance)
                 taken = plain.steps_beyond(explicit, min(count, most))
             else:
-                taken = plain.steps(stage.operator, stage.span if stage.stacked else count)
+                taken = plain.steps(operator, stage.span if stage.stacked else count)
             done += len(taken.changes)
-            first, last = taken.changes[0], taken.changes[-1]
-            gain = (
-                last
-                if len(taken.changes) > 1
-                and last > 0.9 * first
-                and stage.operator.discount > tuning.NEARLY_UNDISCOUNTED
-                else 0.0
-            )
             yield stage, taken, end == problem.horizon
+        if done < end:
+            return
+
+
+def _keeps_growing(operator: Operator, taken: Images, tolerance: Tolerance) -> bool:
+    """Such values would round ever more coarsely. Probabilities never do."""
+    steady = len(taken.changes) > 1 and taken.changes[-1] > 0.9 * taken.changes[0]
+    return steady and operator.discount > tuning.NEARLY_UNDISCOUNTED and not tolerance.proportional
+
+
+def _longest_precise_run(
+    operator: Operator, gain: float, horizon: int, tolerance: Tolerance
+) -> int:
+    """Each step of a run rounds in proportion to all that the run gains; allow half of `tol`."""
+    allowed = max(tolerance.absolute / horizon / gain, tolerance.relative) / 2
+    return max(
+        int(min(allowed / (operator.row_error + 32 * EPSILON), horizon)), tuning.SHORTEST_RUN
+    )
 
 
 def _walk(

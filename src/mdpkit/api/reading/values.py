@@ -48,7 +48,7 @@ class Values:
         self.method = " + ".join(methods) or asked_for.replace("auto", "graph_analysis")
         """What ran, in order."""
         self.iterations: int = len(self.residuals)
-        self._later_steps = LaterSteps(question._replace(start=COLD))
+        self._later_steps = LaterSteps(question._replace(start=COLD), self.iterations)
         self._policy, self._action_values, self._bias = policy, action_values, bias
         self._reply = found.result.reply
 

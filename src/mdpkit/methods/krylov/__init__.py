@@ -10,6 +10,7 @@ import numpy as np
 
 from mdpkit.graph.ordering import Ordering
 from mdpkit.methods.krylov import kernels
+from mdpkit.methods.krylov.kernels import SHADOW, Q, R, X
 from mdpkit.model.arrays import Floats, Ints, frozen, pointers
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime import tuning
@@ -83,28 +84,44 @@ class Krylov:
         poll: Callable[[], None],
         deflate: bool = False,
     ) -> Outcome:
-        """Within `most` iterations. To `deflate` is to allow any constant to be added to `side`."""
+        """The best within `most` iterations. To `deflate` lets any constant be added to `side`.
+
+        Where the method diverges or stalls, it restarts from the best, with or without short steps.
+        """
         n, order, unit = len(side), self._order, float(np.abs(side).max()) or 1.0
-        vectors, tw, numbers = np.zeros((6, n)), np.zeros(2 * n), np.zeros(6)
-        vectors[kernels.R] = (
-            (side if order is None else side[order.states]) / unit * self._system[3]
-        )
-        vectors[kernels.SHADOW] = _shadow(n)
-        omega, left, count = 0.0, 1.0, 0.0
-        while reduction < left < math.inf and count < most:
+        vectors, tw, now = np.zeros((6, n)), np.zeros(2 * n), kernels.Progress()
+        vectors[R] = (side if order is None else side[order.states]) / unit * self._system[3]
+        vectors[SHADOW] = _shadow(n)
+        best, kept, since, restarts = None, np.zeros((2, n)), 0.0, 0
+        while now.iterations < most and restarts <= tuning.KRYLOV_RESTARTS:
             poll()
-            at_once = math.ceil(min(most - count, 100, tuning.LONGEST_CALL / self.work))
-            given, sums = numbers.copy(), np.empty((2 * at_once + 1, self._parts, 8))
-            work = vectors, tw, given, sums, numbers
-            as_team(kernels.bicgstab, self._parts, self._system, deflate / n, reduction, *work)
-            omega, _, _, first, last, count = numbers.tolist()
-            left = math.sqrt(last / first) if 0 < first < math.inf else first
-            if count == given[-1]:
+            count = min(most - now.iterations, tuning.KRYLOV_CALL, tuning.LONGEST_CALL / self.work)
+            sums, found = np.empty((2 * math.ceil(count) + 1, self._parts, 8)), np.empty(6)
+            given = self._system, deflate / n, reduction, 0.7 * (restarts % 2), vectors, tw, now
+            as_team(kernels.bicgstab, self._parts, *given, sums, found)
+            before, now = now, kernels.Progress(*found.tolist())
+            if now.left < (best.left if best else math.inf):
+                since = now.iterations if not best or now.left < best.left / 4 else since
+                best, kept[0] = now, vectors[X] + now.omega * tw[:n]
+                if now.left <= reduction**2 * now.first:
+                    break
+                kept[1] = vectors[R] - now.omega * vectors[Q]
+            if best is None:
                 break
-        solution = unit * (vectors[kernels.X] + omega * tw[:n])
-        solution = solution if order is None else solution[order.position]
-        sound = left == left and bool(np.isfinite(solution.sum()))
-        return Outcome(solution, left if sound else math.inf, int(count + 2) * self.work)
+            stalled = (
+                now.iterations == before.iterations
+                or now.iterations - since > tuning.KRYLOV_PATIENCE
+            )
+            if stalled or not now.left < 1e8 * best.left:
+                since, restarts = now.iterations, restarts + 1
+                vectors[:], tw[:] = 0.0, 0.0
+                vectors[SHADOW] = np.roll(_shadow(n), restarts)
+                vectors[[X, R]], rho = kept, float((kept[1] * vectors[SHADOW]).sum())
+                now = best._replace(omega=0.0, beta=0.0, rho=rho, iterations=now.iterations)
+        solution = unit * (kept[0] if order is None else kept[0][order.position])
+        sound = best is not None and bool(np.isfinite(solution.sum()))
+        left = math.sqrt(best.left / (best.first or 1.0)) if best and sound else math.inf
+        return Outcome(solution, left, int(now.iterations + 2) * self.work)
 
 
 @functools.lru_cache(1)

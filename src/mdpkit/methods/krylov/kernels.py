@@ -6,6 +6,8 @@ earlier and later states within one part of the team, and E to other parts. The 
 w = y + (D - 2)t - Et + Lw.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mdpkit.model.arrays import Floats, Ints
@@ -16,6 +18,15 @@ Rows = tuple[Ints, Ints, Floats]  # offsets, targets, weights
 System = tuple[Rows, Rows, Floats, Floats]  # L with E; U; D - 2; and 1 over the pivots
 _SHORT = 16
 X, R, P, V, Q, SHADOW = range(6)  # the lines of BiCGSTAB's vectors, by their usual letters
+
+
+class Progress(NamedTuple):
+    omega: float = 0.0  # the step that x and r still lack
+    beta: float = 0.0
+    rho: float = 0.0
+    first: float = 0.0  # the square of the first residual
+    left: float = 0.0  # and of the last
+    iterations: float = 0.0
 
 
 @helper
@@ -142,26 +153,19 @@ def bicgstab(
     system: System,
     deflation: float,
     reduction: float,
+    steadiness: float,
     vectors: Floats,
     tw: Floats,
-    given: Floats,
+    given: Progress,
     sums: Floats,
     found: Floats,
 ) -> None:
     """Iterate until the residual has fallen by `reduction`, or each line of `sums` is used.
 
-    `deflation` x the sum of x is added to every equation. `given` and `found` hold the numbers that
-    the next call needs: omega, the step that x still lacks; beta; rho; the squares of the first
-    residual and of the last; and the iterations. At first these are 0, and R is the scaled side.
+    `deflation` x the sum of x is added to every equation. `found` gets the next call's `given`. At
+    first R is the scaled side.
     """
-    omega, beta, rho, first, left, count = (
-        given[0],
-        given[1],
-        given[2],
-        given[3],
-        given[4],
-        given[5],
-    )
+    omega, beta, rho, first, left, count = given
     if count == 0:
         while next_part(team):
             _forward(team, system, vectors, tw, 1, 0.0, sums[0, held_part(team)])
@@ -184,19 +188,15 @@ def bicgstab(
                 _forward(team, system, vectors, tw, half, mean, own[held_part(team)])
             step = step if half else rho / _total(own, 0)
         square, product, left = _total(own, 1), _total(own, 2), _total(own, 3)
-        omega = product / square if square > 0 else 0.0
-        left, before = max(left - omega * product, 0.0), rho
+        # A short step spoils the next directions (Sleijpen and van der Vorst, 1995).
+        step_size = max(abs(product) / square, steadiness * np.sqrt(left / square))
+        omega = np.copysign(step_size, product) if square > 0 else 0.0
+        left, before = max(left - omega * (2 * product - omega * square), 0.0), rho
         rho, count = _total(own, 4) - omega * _total(own, 0), count + 1
         beta = rho / before * step / omega
     if team[0] == 0:
-        found[0], found[1], found[2], found[3], found[4], found[5] = (
-            omega,
-            beta,
-            rho,
-            first,
-            left,
-            count,
-        )
+        for place, number in enumerate((omega, beta, rho, first, left, count)):
+            found[place] = number
 
 
 @kernel
