@@ -106,3 +106,20 @@ def test_info_tells_of_intervals_and_counts(mdpkit):
     found = mdpkit("info log.mdpk --json").json
     assert (found["samples"], found["intervals"]) == (5, False)
     assert "True value" in mdpkit("solve log.mdpk").out
+
+
+def test_a_frontier_is_printed_written_and_drawn(mdpkit):
+    Path("job.csv").write_text(
+        BET.format("probability,reward,reward:spend") + "s,rest,t,1,0,0\ns,work,t,1,10,4\n"
+    )
+    line = "frontier job.csv reward spend --start s"
+    assert "2.5 or more" in mdpkit(f"{line} -o corners.csv --plot corners.svg").out
+    assert Path("corners.csv").read_text().startswith("reward,spend,price_from,price_to")
+    assert "<svg" in Path("corners.svg").read_text()
+    low, high = mdpkit(f"{line} --json").json["corners"]
+    assert high["totals"] == pytest.approx({"reward": 10, "spend": 4})
+    assert low["prices"] == [pytest.approx(2.5), "inf"]
+    found = mdpkit("frontier job.csv spend reward --start s --minimize --high reward --json").json
+    assert (found["aims"], len(found["corners"])) == ({"spend": "low", "reward": "high"}, 2)
+    assert "--start" in mdpkit("frontier job.csv reward spend").err
+    assert "overwrite the input" in mdpkit(f"{line} -o job.csv").err

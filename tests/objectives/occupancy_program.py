@@ -2,6 +2,7 @@
 
 import random
 from fractions import Fraction
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +91,48 @@ def best(case, rewards, at_most=(), at_least=()):
     options = {"presolve": False, "primal_feasibility_tolerance": 1e-10}
     found = linprog(-counted(rewards), *limits, flow, side, options=options)
     return {0: lambda: -found.fun, 2: lambda: -np.inf, 3: lambda: np.inf}[found.status]()
+
+
+def best_stationary(case, at_most, at_least):
+    """The most that a stationary policy earns, if it gives each action that it takes 1% or more.
+
+    With the actions fixed, so are the closed classes, and the program is linear in the visits.
+    """
+    n, most, average = len(case.start) - 1, -np.inf, "average" in case.keywords
+    own = [np.flatnonzero(case.states == s) for s in range(n)]
+    subsets = ([c for k in (1, 2, 3) for c in combinations(rows, k)] for rows in own)
+    seen = set()
+    for choice in product(*subsets):
+        moves = np.array([*(case.P[[*rows]].any(axis=0) for rows in choice), np.eye(n + 1)[n]])
+        leads = np.linalg.matrix_power(moves + np.eye(n + 1), n + 1) > 0
+        pairs = np.concatenate(choice)
+        pairs = pairs[leads[case.start > 0].any(axis=0)[case.states[pairs]]]
+        if tuple(pairs) in seen:
+            continue
+        seen.add(tuple(pairs))
+        paid = {name: each[pairs] for name, each in case.paid.items()}
+        part = case._replace(P=case.P[pairs], states=case.states[pairs], paid=paid)
+        counting = [paid[name] for name in ("reward", *at_most, *at_least)]
+        flow, side, counted = _balance(part, counting)
+        closed = (leads <= leads.T).all(axis=1)
+        shares = 0.01 * (part.states[:, None] == part.states) - np.eye(len(pairs))
+        rows = [*map(counted, shares)]
+        if average:  # the visits on the way come after the long-run shares
+            rows += [np.roll(row, len(pairs) + 1) for row in rows]
+        rests = (
+            np.flatnonzero(~flow[:, len(pairs) :].T[:, ~closed[:-1]].any(1)) if not average else []
+        )
+        upper = np.full(flow.shape[1], np.inf)
+        if not average:
+            upper[len(pairs) :] = 0
+            upper[len(pairs) + rests] = np.inf
+        bounds = [0] * len(rows) + [*at_most.values(), *(-x for x in at_least.values())]
+        rows += [counted(paid[name]) for name in at_most]
+        rows += [-counted(paid[name]) for name in at_least]
+        ranges = np.stack([np.zeros(len(upper)), upper], 1)
+        found = linprog(-counted(case.sign * paid["reward"]), rows, bounds, flow, side, ranges)
+        most = max(most, -found.fun) if found.status == 0 else most
+    return most
 
 
 def _balance(case, counting):

@@ -1,5 +1,6 @@
 import dataclasses
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tests.objectives.occupancy_program import (
     Case,
     assert_kept,
     best,
+    best_stationary,
     exact_total,
     random_case,
     random_limits,
@@ -49,21 +51,66 @@ def test_the_answer_is_that_of_the_linear_program(kind, seed):
     assert stated == pytest.approx(sign * best(case, sign * case.paid[name], **beside), 1e-6, 1e-6)
 
 
-@pytest.mark.parametrize(("kind", "least"), [("until", 34), ("lingering", 34), ("multichain", 38)])
-def test_where_policies_can_stay_for_ever_the_answer_is_right_or_refused(kind, least):
-    answered = 0
+@pytest.mark.parametrize("kind", ["until", "lingering", "multichain"])
+def test_where_policies_can_stay_for_ever_the_answer_or_the_refusal_is_right(kind):
     for seed in range(60):
         case = random_case(seed, kind)
         limits = random_limits(seed, case)
         try:
             solution = mk.solve(case.model(), **case.keywords, **limits)
         except mk.UndefinedValueError as error:
-            possible = np.isfinite(best(case, case.sign * case.paid["reward"], **limits))
-            assert not possible or "No stationary policy" in str(error)  # noqa: PT017
+            refusal = str(error)
         else:
             assert_kept(case, limits, solution)
-            answered += 1
-    assert answered >= least
+            continue
+        if np.isfinite(most := best(case, case.sign * case.paid["reward"], **limits)):
+            stated = re.match(r"No stationary policy was found to earn (\S+),", refusal)[1]
+            assert case.sign * float(stated) == pytest.approx(most, 1e-6, 1e-6)
+            assert best_stationary(case, **limits) < most - 1e-6
+
+
+def hazards(n):
+    """A slippery grid, whose least exposure to hazards has a price of about 1e8."""
+    risky, moves = (
+        np.random.default_rng(1).random((n, n)) < 0.15,
+        [(0, 1), (1, 0), (0, -1), (-1, 0)],
+    )
+    risky[0, 0] = risky[-1, -1] = False
+    rows = []
+    for state, action, (turn, p) in product(
+        range(n * n - 1), range(4), [(0, 0.8), (1, 0.1), (3, 0.1)]
+    ):
+        to = np.clip(np.add(divmod(state, n), moves[(action + turn) % 4]), 0, n - 1)
+        rows.append(
+            (state, action, int(to @ [n, 1]), p, 100 * (to == n - 1).all() - 1, 1.0 * risky[*to])
+        )
+    return table(*rows, names=["risk"], labels={"goal": [n * n - 1]})
+
+
+def test_the_limit_that_an_error_names_can_be_met():
+    mdp = hazards(10)
+    for bound, words in (0, r"can be is (\S+)\.$"), (0.00152345, r"edge .* at most (\S+), one is"):
+        with pytest.raises(mk.MDPError, match=words) as error:
+            mk.solve(mdp, at_most={"risk": bound}, until="goal")
+        named = float(re.search(words, str(error.value))[1])
+        assert named == pytest.approx(0.00152345, rel=1e-4)
+        assert mk.solve(mdp, at_most={"risk": named}, until="goal").total("risk") <= named + 1e-9
+
+
+def test_the_models_own_reward_can_be_limited_under_its_own_word():
+    mdp = table((0, "rest", 1, 1, 0, 0), (0, "work", 1, 1, 10, 4))
+    plan = mk.solve(mdp, reward="spend", minimize=True, at_least={"reward": 5})
+    assert (plan.start_value, plan.total("reward")) == pytest.approx((2, 5))
+    corners = mk.frontier(mdp, "spend", "reward", minimize=True, maximize="reward")
+    assert corners.to_frame().to_numpy().ravel() == pytest.approx(
+        [0, 0, 0, 0.4, 4, 10, 0.4, np.inf]
+    )
+    with pytest.raises(mk.ModelError, match="own is called 'reward'"):
+        mk.frontier(mdp, "cost", "spend")
+    with pytest.raises(mk.ModelError, match="leave out its terminal_values"):
+        mk.solve(mdp, horizon=1, terminal_values=1, at_most={"reward": 5})
+    with pytest.raises(mk.ModelError, match="what terminal states pay"):
+        mk.solve(mdp.replace(rewards=np.array([5.0, 5.0])), at_most={"reward": 5})
 
 
 @pytest.mark.parametrize("kind", ALWAYS_ANSWERED)

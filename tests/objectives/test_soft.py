@@ -187,3 +187,12 @@ def test_a_pair_that_a_step_lacks_gets_no_chance():
 def test_what_cannot_be_proved_is_refused_by_name(question, words):
     with pytest.raises(mk.ModelError, match=words):
         mk.solve("FrozenLake-v1", **question)
+
+
+def test_another_reward_inherits_neither_entropy_nor_terminal_values():
+    rows = [{"s": 0, "a": a, "sp": 0, "p": 1, "r": 0, "reward:uses": a} for a in (0, 1)]
+    mdp = mk.from_table(rows, start=0)
+    soft = mk.solve(mdp, temperature=1, horizon=4, terminal_values=100)
+    assert mk.evaluate(mdp, soft, reward="uses").start_value == pytest.approx(2)
+    warm = mk.evaluate(mdp, soft, reward="uses", temperature=1)
+    assert warm.start_value == pytest.approx(2 + 4 * np.log(2))

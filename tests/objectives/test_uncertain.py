@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mdpkit as mk
+from mdpkit.model.build import build
+from mdpkit.model.draft import Draft, Rewards
 from tests.small_games import Game, by_linear_program, corners
 
 seeds = st.integers(0, 10**6)
@@ -198,10 +200,40 @@ def test_what_is_read_follows_natures_reply():
     assert mk.evaluate(found.mdp, found, uncertainty=False).start_value == pytest.approx(1)
     wider = mk.evaluate(found.mdp, found, uncertainty=mk.L1(0.4))
     assert (wider.start_value, wider.loss()[0]) == pytest.approx((-0.2, 0.7), abs=1e-6)
-    with pytest.raises(mk.ModelError, match="only each pair's mean"):
-        found.total("wins")
-    with pytest.raises(mk.ModelError, match="only each pair's mean"):
-        mk.solve(found.mdp, reward="wins", uncertainty=mk.Intervals(0.05))
+    assert found.total("wins") == pytest.approx(0.45)
+    wins = mk.solve(found.mdp, reward="wins", uncertainty=mk.Intervals(0.05))
+    assert wins.start_value == pytest.approx(0.45)
+
+
+def test_named_rewards_follow_their_transitions_from_step_to_step(tmp_path):
+    names = "state", "action", "next_state", "probability", "reward", "done", "reward:k"
+    rows = [("s", "bet", "s", 0.5, 0, False, 4), ("s", "bet", "t", 0.25, 0, True, -8)]
+    rows += [("s", "bet", "t", 0.25, 0, False, 2), ("t", "stay", "t", 1, 0, False, 0)]
+    other = [("t", "stay", "t", 1, 0, False, 0), ("s", "flip", "t", 0.5, 0, False, 10)]
+    steps = [rows, [*other, ("s", "flip", "s", 0.5, 0, False, 0)]]
+    steps = [[dict(zip(names, row, strict=True)) for row in step] for step in steps]
+    dated = mk.from_table([row | {"period": t} for t, step in enumerate(steps) for row in step])
+    mk.save(dated, tmp_path / "m.csv")
+    for model in [*map(mk.from_table, steps)], dated, mk.load(tmp_path / "m.csv"):
+        found = mk.solve(model, reward="k", uncertainty=mk.Intervals(0.1))
+        assert found.value("s", step=1) == pytest.approx(4)
+        assert found.value("s") == pytest.approx(0.4 * 8 - 0.35 * 8 + 0.25 * 2)
+    assert "the reward 'k' of each transition" in " ".join(mk.save(dated, tmp_path / "m.mdpk"))
+
+
+@pytest.mark.parametrize("size", [1e6, 1e9])
+@pytest.mark.parametrize(("discount", "horizon"), [(0.99, None), (1, 120), (0.95, 1000)])
+def test_large_rewards_beside_a_state_worth_0(size, discount, horizon):
+    rows = [("run", "go", "run", 0.9, size), ("run", "go", "dead", 0.1, 0)]
+    rows += [("dead", "wait", "dead", 1, 0), ("dead", "start", "run", 1, -100 * size)]
+    mdp, question = mk.from_table(rows), {"discount": discount, "horizon": horizon}
+    for keywords, stay in ({"uncertainty": mk.Intervals(0.05)}, 0.85), ({"temperature": 1}, 0.9):
+        found = mk.solve(mdp, **question, **keywords)
+        ratio = stay * discount
+        truth = stay * size * (1 - ratio ** (horizon or np.inf)) / (1 - ratio)
+        assert found.values == pytest.approx([truth, 0], rel=1e-12, abs=1e-6)
+        assert found.q[0, 0] == pytest.approx(truth, rel=1e-11)
+        assert mk.evaluate(mdp, found).values == pytest.approx([truth, 0], rel=1e-12, abs=1e-6)
 
 
 def test_a_list_of_models_keeps_each_steps_rewards():
@@ -274,9 +306,43 @@ def test_rules_that_are_gone_cannot_be_weighed(tmp_path, paying):
     mdp, doubt = coin(paying), {"uncertainty": mk.L1(0.2)}
     assert mk.solve(mdp, reward="bet", **doubt).values == pytest.approx([-0.4, -0.4])
     mk.save(mdp, tmp_path / "m.mdpk")
-    for bare in mk.load(tmp_path / "m.mdpk"), mdp.replace(rewards="bet"):
-        with pytest.raises(mk.ModelError, match="only each pair's mean"):
-            mk.solve(bare, **doubt)
+    bare = mk.load(tmp_path / "m.mdpk")
+    with pytest.raises(mk.ModelError, match="only each pair's mean"):
+        mk.solve(bare, **doubt)
+    assert "a worst case would be wrong" in " ".join(mk.save(bare, tmp_path / "bare.csv"))
+    assert mk.solve(mdp.replace(rewards="bet"), **doubt).values == pytest.approx([-0.4, -0.4])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_table_keeps_the_reward_of_each_transition(tmp_path, suffix):
+    mdp = coin(lambda x, a, e, t: 10 * e + a * t)
+    path = tmp_path / f"m.{suffix}"
+    assert "worst case" not in " ".join(mk.save(mdp, path))
+    for reward, value in (None, 9), ("bet", -0.4):
+        found = mk.solve(mk.load(path), reward=reward, uncertainty=mk.L1(0.2))
+        assert found.values == pytest.approx([value, value])
+
+
+def test_named_rewards_of_rules_are_weighed_in_a_list_and_lost_in_umb(tmp_path, caplog):
+    mdp = mk.from_rules(
+        lambda x, a, e: {"x": e, "reward": x, "bet": 2 * e - 1},
+        **{"state": {"x": [0, 1]}, "action": {"a": [0]}, "noise": {"e": {0: 0.5, 1: 0.5}}},
+        start=0,
+    )
+    found = mk.solve([mdp] * 3, reward="bet", uncertainty=mk.L1(0.2))
+    assert found.values == pytest.approx([-0.6, -0.6])
+    assert "the reward 'bet' of each transition" in " ".join(mk.save(mdp, tmp_path / "m.umb"))
+    mk.play(mdp, mk.solve(mdp, horizon=3, uncertainty=mk.L1(0.2)), episodes=1)
+    assert "worst_model" in caplog.text
+
+
+@pytest.mark.parametrize("reward", [None, "named"])
+def test_a_pairs_reward_is_added_to_repeats_that_cancel_within_the_bound(reward):
+    paid = Rewards(np.array([0.1]), np.array([1e12, -1e12, 1.0]))
+    rows = map(np.array, ([0], [0], [0, 3], [1, 1, 2], [0.25, 0.25, 0.5]))
+    mdp = build(Draft(range(3), range(1), *rows, paid, named_rewards={"named": paid}))
+    found = mk.solve(mdp, reward=reward, discount=0.5, uncertainty=mk.Intervals(0.25))
+    assert abs(Fraction(found.value(0)) - Fraction(0.1) - Fraction(1, 4)) <= found.error_bound
 
 
 def test_saved_rules_whose_rewards_are_sure_need_no_weighing(tmp_path):
@@ -316,6 +382,8 @@ def test_repeats_of_a_transition_merge_within_the_bound(seed, repeats, spread):
         ({"uncertainty": 0.05}, r"give Intervals\(0.05\)"),
         ({"uncertainty": mk.Confidence(0.9)}, "needs the counts"),
         ({"optimistic": True}, "nothing is uncertain"),
+        ({"uncertainty": mk.L1(0.1), "optimistic": "False"}, "optimistic is 'False'; give True"),
+        ({"minimize": "no"}, "minimize is 'no'; give True or False"),
     ],
 )
 def test_what_cannot_be_proved_is_refused_by_name(question, words):
@@ -354,3 +422,10 @@ def test_a_limit_is_an_error_with_a_true_bound(question):
         mk.solve("FrozenLake-v1", **question, max_iterations=1)
     gap = abs(caught.value.solution.values - mk.solve("FrozenLake-v1", **question).values).max()
     assert gap <= caught.value.solution.error_bound
+
+
+def test_tiny_payoffs_alone_set_the_scale():
+    rows = [(0, 0, 0, 0.5, 0), (0, 0, 1, 0.5, 0), (1, None, None, None, -1e-100, None)]
+    found = mk.solve(mk.from_table(rows), uncertainty=mk.Intervals(0.1))
+    assert found.values == pytest.approx([-1e-100] * 2, rel=1e-6, abs=0)
+    assert found.error_bound <= 1e-106

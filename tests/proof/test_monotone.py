@@ -9,7 +9,7 @@ from mdpkit.model.arrays import EPSILON
 from mdpkit.model.uncertainty import Ends
 from mdpkit.operators.nature import Nature
 from mdpkit.proof import monotone
-from mdpkit.proof.monotone import Induction, Move, Relaxed, Step
+from mdpkit.proof.monotone import Enclosure, Induction, Move, Relaxed, Step
 from mdpkit.proof.seal import SEAL
 from tests.proof.truth import (
     END,
@@ -191,6 +191,24 @@ def test_the_errors_of_steps_add_up(rng):
         assert least <= induction.certificate(7).error <= 1.001 * least
     with pytest.raises(AssertionError):
         Induction(final).certificate(1)
+
+
+def test_an_enclosure_holds_both_exact_ends_of_each_step(rng, monkeypatch):
+    monkeypatch.setattr(monotone, "between", lambda _, __, *found, guess: (*found, guess))
+    for _ in range(300):
+        start, change, error = scattered(rng, 3, 10)
+        start = rng.choice([start, -change - error, -change + error])
+        enclosure = Enclosure(final := np.array([start / 2]))
+        final[0] = np.nan
+        enclosure.revise(lambda values: 2 * values)
+        for steps in 1, 2:
+            before = enclosure.values[0]
+            assert enclosure.step(Scripted(1, change, abs(error))).values[0] == before
+            low, high, guess = enclosure.certificate()
+            middle, most = Fraction(start) + steps * Fraction(change), steps * abs(Fraction(error))
+            assert at_most([low[0], middle + most], [middle - most, high[0]])
+            assert high - low <= 2 * most + 1e-14 * (abs(start) + abs(change) + most)
+            assert guess[0] == low[0]
 
 
 @pytest.fixture

@@ -139,3 +139,39 @@ def test_the_model_checkers_files(name, text, tmp_path):
 def test_intervals_of_rewards_are_refused(tmp_path):
     with pytest.raises(mk.ModelError, match=r"line 17: .* intervals of rewards"):
         loaded(tmp_path, STORMS_DRN.replace("[2, 2]", "[2, 3]"), "m.drn")
+
+
+@pytest.mark.parametrize("paid", ["reward", "reward:other"])
+def test_repeats_may_not_merge_away_their_intervals(paid):
+    def bet(won, lost, low=0.1, high=0.9, loss=-100):
+        ends = {"s": "a", "a": "bet", "low": low, "high": high, "done": True}
+        rows = [ends | {"sp": won, paid: 100}, ends | {"sp": lost, paid: loss}]
+        return mk.solve(mk.from_table(rows)).value("a")
+
+    assert bet("won", "lost") == pytest.approx(-80)
+    assert bet("end", "end", 0.5, 0.5) == pytest.approx(0)
+    assert bet("end", "end", loss=100) == pytest.approx(100)
+    with pytest.raises(mk.ModelError, match=r"rows\[0\].* different next states"):
+        bet("end", "end")
+
+
+@pytest.mark.parametrize(
+    "ends",
+    [
+        "min,max",
+        "lb,ub",
+        "prob_lower,prob_upper",
+        "ci_low,ci_high",
+        "Lower 95% CI,Upper 95% CI",
+        "Probability (low),Probability (high)",
+        "p_min,p_max",
+        "lower_p,upper_p",
+    ],
+)
+def test_the_usual_headers_of_ends_and_none_on_a_sure_row(tmp_path, ends):
+    rows = "a,x,b,0.5,0.3,0.7,10\na,x,c,0.5,0.3,0.7,0\nb,y,c,1,,,-3\n"
+    (path := tmp_path / "m.csv").write_text(f"state,action,to,probability,{ends},reward\n{rows}")
+    assert mk.solve(mk.load(path)).value("a") == pytest.approx(0.3 * 7)
+    path.write_text(path.read_text().replace("0.3,0.7,0", ",,0"))
+    with pytest.raises(mk.ModelError, match=r"line 3: .* is empty"):
+        mk.load(path)

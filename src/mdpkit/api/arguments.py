@@ -65,6 +65,8 @@ class Asked(NamedTuple):
             return self
         if self.reward is not None and earlier.reach is not None:
             return self  # a probability has no rewards
+        if self.reward not in (None, earlier.reward):  # these are in the earlier reward's units
+            earlier = earlier._replace(temperature=None, terminal_values=None)
         if self.uncertainty is False or self.temperature:
             earlier = earlier._replace(uncertainty=None, optimistic=None)
         elif self.uncertainty is not None:
@@ -73,9 +75,9 @@ class Asked(NamedTuple):
         given = {name: getattr(self, name) for name in names}
         return earlier._replace(**{k: each for k, each in given.items() if each is not None})
 
-    def about(self, mdp: MDP) -> "Asked":
+    def about(self, model: Any) -> "Asked":
         """Without a doubt that was another model's own: its counts, or its intervals."""
-        doubt = mdp.doubt or Doubt()
+        doubt = (model.doubt if isinstance(model, MDP) else None) or Doubt()
         counted = isinstance(self.uncertainty, Confidence) and doubt.counts is None
         if counted or (self.uncertainty is None and doubt.low is None):
             return self._replace(uncertainty=None, optimistic=None)
@@ -93,6 +95,9 @@ class Asked(NamedTuple):
         return self._replace(**changes) if changes else self
 
     def objective(self, mdp: MDP) -> Objective:
+        for name in "minimize", "average", "optimistic":
+            if not isinstance(given := getattr(self, name), int | np.bool_ | np.integer | None):
+                raise ModelError(f"{name} is {given!r}; give True or False.")
         plain, uncertainty = self._plain_objective(mdp), self._uncertainty(mdp)
         cold = self.temperature is None or (
             isinstance(self.temperature, Real) and not self.temperature
@@ -125,6 +130,11 @@ class Asked(NamedTuple):
 
     def _uncertainty(self, mdp: MDP) -> Uncertainty | None:
         given, own = self.uncertainty, mdp.doubt is not None and mdp.doubt.low is not None
+        if isinstance(given, Confidence) and mdp.periods is not None:
+            raise ModelError(
+                "Confidence holds jointly over the counts of one model, not of one for each step. "
+                f"Give one model, and {setting('horizon')}."
+            )
         if isinstance(given, Uncertainty):
             if own:
                 raise ModelError(

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from mdpkit.api.arguments import Asked, checked_settings
-from mdpkit.api.limits import LimitedSolution
+from mdpkit.api.limits import LimitedSolution, is_own, with_own_reward
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import as_model
 from mdpkit.control.context import Context
@@ -40,7 +40,9 @@ class Frontier(list[Solution]):
         trade = Trade(self, self.names)
         totals = dict(zip(self.names, (trade.firsts, trade.seconds), strict=True))
         prices = {"price_from": trade.lowest_prices, "price_to": trade.highest_prices}
-        return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in prices.items()})
+        frame = polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in prices.items()})
+        stand_in = self[0].mdp.about.stand_in
+        return frame.with_columns(values_of=polars.lit(stand_in)) if stand_in else frame
 
     def plot(self, *, path: str | PathLike[str] | None = None) -> Any:
         """A Matplotlib figure, which is saved to `path`, or else left with pyplot."""
@@ -74,8 +76,8 @@ def frontier(
 ) -> Frontier:
     """List the best policies between two named rewards, by rising total of the `second`.
 
-    The `first` is maximised or minimised as the model is, and may be "reward" or "cost" for the
-    model's own. The `second` is kept low. Those named in `maximize` are kept high instead.
+    The `first` is maximised or minimised as the model is, and the `second` is kept low. Those named
+    in `maximize` are kept high instead. The model's own is "reward", or "cost" if it minimises.
     The other keywords are those of `solve`. A larger `tol` gives fewer corners.
     """
     settings = checked_settings(method, None, tol, None, time_limit, threads, device, None)
@@ -88,7 +90,7 @@ def frontier(
         raise ModelError(f"maximize is {maximize!r}; list some of {first!r} and {second!r}.")
     if first in high and minimize:
         raise ModelError(f"{first!r} cannot be both maximised and minimised; leave one out.")
-    own = first in ("reward", "cost") and first not in mdp.named_row_rewards
+    own, mdp = is_own(mdp, first), with_own_reward(mdp, [second])
     asked = Asked(
         *(discount, False if first in high else minimize, horizon, terminal_values, average, until),
         reward=None if own else first,

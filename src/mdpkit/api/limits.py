@@ -1,10 +1,13 @@
 """`at_most` and `at_least`: the keywords, and the solution that keeps them."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from mdpkit.api.arguments import Asked
 from mdpkit.api.solution import Solution
@@ -12,6 +15,9 @@ from mdpkit.control.context import Context
 from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Bools
 from mdpkit.model.limits import Limit
+from mdpkit.model.mdp import MDP
+from mdpkit.model.means import AS_GIVEN
+from mdpkit.model.names import unknown_name
 from mdpkit.objectives.objective import Question
 
 if TYPE_CHECKING:
@@ -70,14 +76,51 @@ def checked_limits(given: Mapping[str, Any], evaluating: bool) -> list[Limit]:
     return limits
 
 
+def own_word(mdp: MDP) -> str:
+    """What a limit or a frontier calls the model's own reward."""
+    return "cost" if mdp.minimize else "reward"
+
+
+def is_own(mdp: MDP, name: str) -> bool:
+    if name not in ("reward", "cost") or name in mdp.named_row_rewards:
+        return False
+    if name != own_word(mdp):
+        unknown = unknown_name("reward structure", name, mdp.named_row_rewards)
+        raise ModelError(f"{unknown} The model's own is called {own_word(mdp)!r}.")
+    return True
+
+
+def with_own_reward(mdp: MDP, names: Iterable[str]) -> MDP:
+    """With its own reward among the named ones, if one of `names` asks for that."""
+    if not [name for name in names if is_own(mdp, name)]:
+        return mdp
+    word, ends = own_word(mdp), mdp.terminal_rewards
+    if ends is not None and ends[np.isfinite(ends)].any():
+        raise ModelError(
+            f"A limit on the {word} would leave out what terminal states pay; pay that on the "
+            "transitions which lead to them."
+        )
+
+    @cache
+    def named(period: MDP) -> MDP:
+        return replace(
+            period,
+            named_row_rewards={**period.named_row_rewards, word: period.row_rewards},
+            averaging={**period.averaging, word: period.averaging.get(None, AS_GIVEN)},
+        )
+
+    return named(mdp) if mdp.periods is None else mdp.over([*map(named, mdp.periods)])
+
+
 def solve_within(
     question: Question, limits: list[Limit], context: Context, asked: Asked
 ) -> Solution:
     from mdpkit.objectives.constrained import within_limits
 
-    if asked.reward in [limit.name for limit in limits] and asked.terminal_values is not None:
+    solved = asked.reward or own_word(question.mdp)
+    if solved in [limit.name for limit in limits] and asked.terminal_values is not None:
         raise ModelError(
-            f"A limit on {asked.reward!r} would leave out its terminal_values; give them as the "
+            f"A limit on {solved!r} would leave out its terminal_values; give them as the "
             "rewards of a last step."
         )
     return LimitedSolution(within_limits(question, limits, context), context, asked)

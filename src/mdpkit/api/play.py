@@ -1,5 +1,6 @@
 """`play`: a policy in the real environment."""
 
+import logging
 import os
 import secrets
 from collections.abc import Callable
@@ -72,6 +73,12 @@ def play(
             mode = "ansi" if render is True and record is None else mode
             own_limit = with_step_limit(model, asked).about.step_limit
             env = to_env(model, max_episode_steps=own_limit, render_mode=mode)
+            doubted = policy.asked_of(model).uncertainty if isinstance(policy, Solution) else None
+            if doubted:
+                logging.getLogger("mdpkit").warning(
+                    "This plays the model's own probabilities; to meet nature's reply, play the "
+                    "solution's worst_model."
+                )
             trace = trace and in_names(model, trace)
         env = _playable(env, mode, make_kwargs)
         if made_here:

@@ -14,7 +14,6 @@ from mdpkit.display.words import for_stream
 from mdpkit.errors import MDPError, ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.limits import Kept
-from mdpkit.model.mdp import MDP
 from mdpkit.model.names import unknown_name
 from mdpkit.objectives.dispatch import answer
 from mdpkit.objectives.objective import Question
@@ -62,8 +61,6 @@ class Solution(Visits):
             )
         asked = Asked(reward=name, temperature=0, uncertainty=False).completed(self.asked)
         asked = asked._replace(horizon=self.objective.horizon)
-        if name != self.asked.reward:
-            asked = asked._replace(terminal_values=None)
         found = evaluate(
             self._played, self, **asked._asdict(), tol=self.tol, threads=self._settings.threads
         )
@@ -73,7 +70,7 @@ class Solution(Visits):
         """This question, for `evaluate` to ask of `model`. In `worst_model`, no doubt is left."""
         if model is self.__dict__.get("worst_model"):
             return self.asked._replace(uncertainty=None, optimistic=None)
-        return self.asked.about(model) if isinstance(model, MDP) else self.asked
+        return self.asked.about(model)
 
     def loss(self) -> Floats:
         """How far the policy is from the optimum in each state."""

@@ -13,14 +13,13 @@ import numpy as np
 
 from mdpkit.api import arguments
 from mdpkit.api.arguments import Asked
-from mdpkit.api.limits import checked_limits, solve_within
+from mdpkit.api.limits import checked_limits, solve_within, with_own_reward
 from mdpkit.api.solution import Solution
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
 from mdpkit.errors import ConvergenceError, ModelError, setting
 from mdpkit.model.arrays import Bools
-from mdpkit.model.doubt import Doubt
 from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, Rule
@@ -172,9 +171,6 @@ def as_model(model: Any, prepared: Callable[[MDP], MDP] = lambda mdp: mdp) -> MD
             raise ModelError(
                 "A model with intervals cannot be one of a list with one for each step."
             )
-        if any(doubts):  # their arrays would not follow the pairs to their new places
-            doubt = Doubt() if all(doubts) else None
-            distinct = {k: dataclasses.replace(each, doubt=doubt) for k, each in distinct.items()}
         return from_periods([distinct[id(each)] for each in model])
     if hasattr(model, "ranks"):
         raise ModelError("This is one rank's share of a model; pass its communicator as comm=.")
@@ -214,7 +210,8 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
         context = Context.begin(settings, both or bar or callback)
         if limits:
-            solution = solve_within(ask(as_model(given["model"])), limits, context, asked)
+            mdp = with_own_reward(as_model(given["model"]), [limit.name for limit in limits])
+            solution = solve_within(ask(mdp), limits, context, asked)
         elif given["comm"] is None:
             question = ask(as_model(given["model"], prepared))
             solution = Solution(question, answer(question, context), context, asked)

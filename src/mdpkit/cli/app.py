@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mdpkit.cli import options as o
+from mdpkit.cli.frontier import frontier_command
 from mdpkit.cli.source import Source
 from mdpkit.cli.terminal import reporting_errors, show
 
@@ -117,6 +118,9 @@ def _answer(
         outputs=Outputs(as_json, output, report, plot, force),
         watching=Watching(in_place, every, max_sweeps) if steps or in_place else None,
     )
+
+
+app.command("frontier")(frontier_command)
 
 
 @app.command("play")

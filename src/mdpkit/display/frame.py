@@ -62,6 +62,8 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
         states = places % n
     state, state_parts = names.columns("state", states)
     action, action_parts = names.columns("action", actions)
+    if mdp.about.approximate:
+        known = known.with_columns(values_of=pl.lit(mdp.about.stand_in))
     first = {**state, "value": known["value"], **action}
     return pl.DataFrame(first | known.to_dict() | state_parts | action_parts)
 

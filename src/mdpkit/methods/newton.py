@@ -31,8 +31,8 @@ def noise(move: Move) -> Floats:
     return move.errors + 2 * EPSILON * abs(move.values)
 
 
-def newton(step: Step, values: Floats, aim: Aim, context: Context) -> Move:
-    """The first move that meets its aim, or else the last."""
+def newton(step: Step, values: Floats, aim: Aim, context: Context, centred: bool = False) -> Move:
+    """The first move that meets its aim, or else the last. If `centred`, up to a constant."""
     sweeping = context.settings.method == "value_iteration"
     name = "value_iteration" if sweeping else "policy_iteration"
     least, idle, reduction, solver = (
@@ -42,10 +42,10 @@ def newton(step: Step, values: Floats, aim: Aim, context: Context) -> Move:
         _Corrections(step, context),
     )
     while True:
-        move = step(values - values.mean() if step.shift_free else values)
+        move = step(values - values.mean() if centred else values)
         wanted, allowed = aim(move)
         miss, gain = np.where(step.acting, move.change - wanted, 0.0), 0.0
-        if step.shift_free:
+        if centred:
             miss -= (gain := miss.min() / 2 + miss.max() / 2)
         excess, residual = float((abs(miss) / allowed).max()), float(abs(miss).max())
         level = gain / (1 - step.operator.discount) if gain else 0.0

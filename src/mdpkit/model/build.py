@@ -56,10 +56,9 @@ def build(draft: Draft) -> MDP:
     def stored(per_row: Any, dtype: type) -> Any:
         return frozen((per_row if order is None else per_row[order]).astype(dtype, copy=False))
 
-    if averaging.sizes is not None and draft.rewards.per_entry is not None:
-        each_row = draft.rewards.per_row
-        base = 0.0 if each_row is None else each_row[owners(entries.row_ptr)]
-        entries = entries._replace(rewards=_read_only(draft.rewards.per_entry + base, np.float64))
+    done = draft.done
+    if averaging.sizes is not None:
+        entries, done = _with_rewards(entries, draft, survey.tidy)
     state_ptr = pointers(np.bincount(stored(draft.row_states.view(), np.int64), minlength=n))
     averagings = {None: averaging} | {name: found for name, (_, found) in means.items()}
     states, about = NameIndex(draft.states, "state"), draft.about
@@ -77,9 +76,10 @@ def build(draft: Draft) -> MDP:
         terminal_rewards=terminal_rewards,
         averaging={k: v if order is None else v.take(order) for k, v in averagings.items()},
         given_rows=_inverse(order, len(forbidden)) if draft.keep_pair_order else None,
-        **stored_rows(state_ptr, entries, draft.done, order, survey, draft.owned),
+        **stored_rows(state_ptr, entries, done, order, survey, draft.owned),
     )
-    if draft.intervals is not None or draft.counts is not None:
+    varied = any(found.sizes is not None for _, found in means.values())
+    if varied or draft.intervals is not None or draft.counts is not None:
         mdp = with_doubt(draft, mdp, _inverse(order, len(forbidden)))
     return mdp if draft.actions_by_step is None else from_dated_actions(mdp, draft.actions_by_step)
 
@@ -103,6 +103,20 @@ def _expected(given: Rewards, entries: Entries) -> tuple[Floats, Averaging]:
         means[np.abs(means) < FAIR * np.abs(given.per_row)] = 0.0
         errors = added_errors(averaging.errors, np.nan_to_num(np.abs(lost)))
     return means, averaging._replace(errors=None if errors is None else errors * (means != 0))
+
+
+def _with_rewards(entries: Entries, draft: Draft, tidy: bool) -> tuple[Entries, Bools | None]:
+    """Each stored reward is rounded only once, even where repeats cancel. With `done` to match."""
+    (per_row, per_entry), done = draft.rewards, draft.done
+    assert per_entry is not None
+    if per_row is None or tidy:
+        paid = per_entry if per_row is None else per_entry + per_row[owners(entries.row_ptr)]
+        return entries._replace(rewards=_read_only(paid, np.float64)), done
+    twice = frozen(entries.targets.repeat(2)), frozen(entries.probabilities.repeat(2))
+    halves = frozen(draft.rewards.halves(entries.row_ptr).ravel())
+    return Entries(
+        frozen(2 * entries.row_ptr), *twice, halves
+    ), done if done is None else done.repeat(2)
 
 
 def _check_named(name: str, rewards: Floats, faults: RowFaults) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.arrays import Bools, Floats, Ints, owners
 from mdpkit.model.metadata import Metadata
 
 
@@ -15,6 +15,12 @@ class Rewards(NamedTuple):
 
     per_row: Floats | None = None
     per_entry: Floats | None = None
+
+    def halves(self, row_ptr: Ints) -> Floats:
+        """Two numbers for each entry, whose mean is exactly its reward. A sum would round."""
+        assert self.per_row is not None
+        assert self.per_entry is not None
+        return 2.0 * np.stack([self.per_row[owners(row_ptr)], self.per_entry], 1)
 
 
 @dataclass

@@ -54,8 +54,27 @@ def with_centres(draft: Draft, faults: RowFaults) -> Draft:
         ", but a probability of 0 says that there is no such transition. Give a positive one, or "
         "leave the probabilities out.",
     )
+    report(
+        _merged_bets(draft, rows, high > 0) & (low < high),
+        ", but the same next state is listed with another reward, and merging the two would lose "
+        "their intervals. Give these outcomes different next states.",
+    )
     faults.raise_if_any()
     return dataclasses.replace(draft, probabilities=np.where(np.isnan(given), centres, given))
+
+
+@np.errstate(invalid="ignore")
+def _merged_bets(draft: Draft, rows: Ints, possible: Bools) -> Bools:
+    """The entries whose transition is repeated with rewards that differ."""
+    done = np.zeros(len(rows), bool) if draft.done is None else draft.done
+    keys, found = outcome_keys(rows, done, draft.targets), np.zeros(len(rows), bool)
+    order = np.flatnonzero(possible)[np.argsort(keys[possible], kind="stable")]
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    first, second = order[repeats], order[repeats + 1]
+    for _, paid in draft.rewards, *draft.named_rewards.values():
+        if paid is not None and (differ := abs(paid[first] - paid[second]) > 0).any():
+            found |= np.isin(keys, keys[first[differ]])
+    return found
 
 
 def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
@@ -73,9 +92,10 @@ def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
     averaging, named = dict(mdp.averaging), {}
     for name, given in draft.named_rewards.items():
         if given.per_entry is not None and averaging[name].sizes is not None:
-            base = 0.0 if given.per_row is None else given.per_row[owners(draft.row_ptr)]
-            terms = (given.per_entry + base)[order]
-            named[name], (errors, _) = weighted_means(groups, draft.probabilities[order], terms)
+            parts = 1 if given.per_row is None else 2
+            terms = (given.per_entry if parts == 1 else given.halves(draft.row_ptr))[order].ravel()
+            weights = draft.probabilities[order].repeat(parts)
+            named[name], (errors, _) = weighted_means(parts * groups, weights, terms)
             if errors is not None:  # the proof allows each one rounding; its row carries any more
                 excess = errors * (errors > ONE_ROUNDING * abs(named[name]))
                 by_row = np.bincount(owners(outcomes.row_ptr), excess, mdp.n_pairs).astype(float)

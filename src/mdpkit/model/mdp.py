@@ -167,12 +167,16 @@ class MDP:
             raise ModelError(
                 f"There is no step {step}: the model has 0 to {len(self.periods) - 1}."
             )
+        return self.over(self.periods[step:], sampled=not step)
+
+    def over(self, periods: Sequence["MDP"], sampled: bool = True) -> "MDP":
+        """With these steps, which have its pairs. Unless `sampled`, its rules no longer hold."""
         return dataclasses.replace(
-            self.periods[step],
+            periods[0],
             **{name: getattr(self, name) for name in ("discount", "minimize", "start", "labels")},
-            about=dataclasses.replace(self.about, sampler=None) if step else self.about,
-            periods=self.periods[step:],
-            horizon=len(self.periods) - step,
+            about=self.about if sampled else dataclasses.replace(self.about, sampler=None),
+            periods=periods,
+            horizon=len(periods),
         )
 
     def period(self, step: int) -> "MDP":
@@ -190,7 +194,7 @@ class MDP:
         assert self.periods is not None
         done = {id(period): period for period in self.periods}
         done = {k: change(dataclasses.replace(p, minimize=self.minimize)) for k, p in done.items()}
-        return dataclasses.replace(self, periods=[done[id(p)] for p in self.periods]).from_step(0)
+        return self.over([done[id(p)] for p in self.periods])
 
     def replace(
         self,
@@ -226,7 +230,14 @@ class MDP:
             return changed._with_rewards(*self._rewards_from(table))
         if rewards not in self.named_row_rewards:
             raise ModelError(unknown_name("reward structure", rewards, self.named_row_rewards))
-        return changed._with_rewards(self.named_row_rewards[rewards], None, rewards)
+        changed = changed._with_rewards(self.named_row_rewards[rewards], None, rewards)
+        sampler = self.about.sampler and self.about.sampler.paying(rewards)
+        return dataclasses.replace(changed, about=dataclasses.replace(self.about, sampler=sampler))
+
+    def averaged_away(self, name: str | None) -> bool:
+        """Whether only each pair's mean is left of rewards that may have differed within it."""
+        listed = self.entry_rewards if name is None else (self.doubt or Doubt()).rewards.get(name)
+        return listed is None and self.averaging.get(name, Averaging()).sizes is not None
 
     def _aligned(self, rewards: Any) -> Any:
         """A labelled table or series, by state and action; or by pair, if its labels are pairs."""

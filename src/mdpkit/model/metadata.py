@@ -25,6 +25,9 @@ class Sampler(Protocol):
     def step(self, states: Any, actions: Any, rng: Any, t: int = 0) -> tuple[Any, Any, Any]:
         """For arrays of positions: the next states (-1 for none), the rewards, and `done`."""
 
+    def paying(self, name: str) -> "Sampler | None":
+        """The same steps, with this named reward, if the rules give it."""
+
 
 @dataclass(frozen=True)
 class Metadata:

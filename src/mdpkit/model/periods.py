@@ -8,6 +8,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints, frozen, owners, pointers
+from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging
 from mdpkit.model.names import NameIndex
@@ -160,9 +161,16 @@ def _rearranged(shared: MDP, model: MDP, state_ptr: Ints, sources: Ints, places:
         return moved, _picked(rewards, entries)
 
     rows, endings = (model.rows, model.entry_rewards), (model.endings, model.ending_rewards)
+    named = dict(model.doubt.rewards) if model.doubt else {}
     if not (same and np.array_equal(state_ptr, model.rows.state_ptr)):
         rows = moved(*rows, loops=True)
         endings = moved(model.endings, model.ending_rewards, False) if model.endings else endings
+        if named:
+            old, new = Outcomes.of(model.rows, model.endings), Outcomes.of(rows[0], endings[0])
+            at = np.arange(1, len(old.done) + 1.0)  # a closed pair's loop gets 0
+            ended = moved(model.endings, at[old.done], False)[1] if model.endings else None
+            at = np.asarray(new.joined(moved(model.rows, at[~old.done], True)[1], ended), np.int64)
+            named = {name: _picked(paid, at - 1) for name, paid in named.items()}
     return dataclasses.replace(
         shared,
         rows=rows[0],
@@ -172,6 +180,7 @@ def _rearranged(shared: MDP, model: MDP, state_ptr: Ints, sources: Ints, places:
         row_rewards=by_pair(model.row_rewards),
         named_row_rewards={name: by_pair(paid) for name, paid in model.named_row_rewards.items()},
         averaging={k: Averaging(*map(by_pair, found)) for k, found in model.averaging.items()},
+        doubt=model.doubt and Doubt(rewards=named),
         closed=frozen(closed) if closed.any() else None,
     )
 

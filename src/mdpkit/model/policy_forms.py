@@ -176,8 +176,15 @@ def carried_over(policy: Policy, source: MDP, mdp: MDP) -> Policy:
             action = source.actions[source.row_actions[row]]
             if mdp.state_index.find(state) is not None:
                 choices.setdefault(state, {})[action] = weights[row]
-        return _rule(mdp, choices)
+        return _rule(mdp, idle | choices)
 
+    # Where the source has ended, the model may only be able to stay, and earn nothing.
+    idle: dict[Any, Any] = {}
+    for state in (source.states[s] for s in np.flatnonzero(source.rows.terminal).tolist()):
+        if (at := mdp.state_index.find(state)) is not None and (own := mdp.actions_in(state)):
+            outcomes = (each for action in own for each in mdp.transitions(state, action))
+            if all(to == mdp.states[at] and not paid for to, _, paid, _ in outcomes):
+                idle[state] = {own[0]: 1.0}
     return policy.translated(mdp.rows, by_name)
 
 

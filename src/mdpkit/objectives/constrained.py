@@ -4,6 +4,7 @@ The answer is that of evaluating the policy, with a bound that covers its gap to
 all else that is read from it, such as Q values, is the policy's own.
 """
 
+import decimal
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -58,6 +59,36 @@ class _Claim(NamedTuple):
 
 @np.errstate(all="ignore")
 def within_limits(question: Question, limits: Sequence[Limit], context: Context) -> Plan:
+    plan = _plan(question, limits, context)
+    if plan.verdict.failure is _MISSED and (eased := _eased(question, plan.limits, context)):
+        words = (
+            f"{_MISSED.message}, as happens at the edge of what is possible, where prices are "
+            f"huge. With {_listed(eased)}, one is"
+        )
+        return plan._replace(verdict=Verdict(plan.verdict.result, Failure(Cause.PRECISION, words)))
+    return plan
+
+
+def _eased(question: Question, kept: Sequence[Kept], context: Context) -> list[Limit]:
+    """Slightly looser limits that are proved to have an answer, if any are found."""
+    for digits in 7, 5, 3:
+        limits = [x._replace(bound=_looser(x, x.bound, digits, 10**-digits)) for x, *_ in kept]
+        with suppress(UndefinedValueError):
+            if not (
+                context.exhausted() or _plan(question, limits, context.aside()).verdict.failure
+            ):
+                return limits
+    return []
+
+
+def _looser(limit: Limit, total: float, digits: int, share: float) -> float:
+    """`total` moved by a `share` of itself, and rounded, towards where `limit` is easier."""
+    rounding = decimal.ROUND_CEILING if limit.at_most else decimal.ROUND_FLOOR
+    moved = total - limit.sign * share * abs(total) if math.isfinite(total) else total
+    return float(decimal.Context(digits, rounding).create_decimal_from_float(moved))
+
+
+def _plan(question: Question, limits: Sequence[Limit], context: Context) -> Plan:
     market = _market(question, limits, context)
     search, outcome = _search(market, limits, context)
     if outcome is Outcome.INFEASIBLE:
@@ -103,7 +134,7 @@ def _committed(
     if len(kept) == rows.n_rows:
         return None
     try:
-        plan = within_limits(Question(mdp.keeping(kept), question.objective), limits, context)
+        plan = _plan(Question(mdp.keeping(kept), question.objective), limits, context)
     except UndefinedValueError:
         return None
     weights = np.zeros(rows.n_rows)
@@ -233,7 +264,8 @@ def _best_that_can_be_met(question: Question, limits: Sequence[Limit], context: 
             beside = f"with {_listed(others)}, " * bool(others)
             total = limit.sign * best + 0.0
             digits = max(7 - round(math.log10(tol) + 6), 1)
-            texts = (f"{total:.{each}g}" for each in range(digits, max(digits, 17) + 1))
+            tried = range(digits, max(digits, 17) + 1)  # rounded so that the figure can be met
+            texts = (f"{_looser(limit, total, each, -RELATIVE):.{each}g}" for each in tried)
             shown = next((t for t in texts if limit.sign * (float(t) - limit.bound) < 0), total)
             word = "least" if limit.at_most else "most"
             return f"No policy keeps {limit}: {beside}the {word} that it can be is {shown}."

@@ -35,21 +35,16 @@ def nature_of(mdp: MDP, objective: Objective, threads: int | None = None) -> Nat
         averaging = Averaging(mdp.averaging.get(None, AS_GIVEN).errors)
         if (paid := outcomes.joined(mdp.entry_rewards, mdp.ending_rewards)) is not None:
             paid = objective.sign * paid
-        elif _averaged_away(mdp, None):
+        elif mdp.averaged_away(None):
             raise ModelError(
                 "Nature weighs each transition's reward, but this model has kept only each "
-                "pair's mean of these rewards. Build it anew, with them as its own reward."
+                "pair's mean of these rewards. Build it anew from its rules, or its table."
             )
         else:
             rewards = objective.sign * mdp.row_rewards
     equation = Equation(listed, rewards, objective.discount, averaging)
     ends = objective.uncertainty.ends(outcomes, doubt)
     return Nature(equation, ends, paid, objective.optimistic, threads)
-
-
-def _averaged_away(mdp: MDP, name: str | None) -> bool:
-    """Whether rewards may have differed within a pair."""
-    return mdp.averaging.get(name, AS_GIVEN).sizes is not None
 
 
 def replied(mdp: MDP, chances: Floats, endless: Bools | None) -> MDP:
@@ -75,10 +70,10 @@ def replied(mdp: MDP, chances: Floats, endless: Bools | None) -> MDP:
         named_rewards={
             name: rewards(means, by_name.get(name))
             for name, means in mdp.named_row_rewards.items()
-            if name in by_name or not _averaged_away(mdp, name)
+            if not mdp.averaged_away(name)
         },
     )
     built = build(draft)
-    fields = {name: getattr(built, name) for name in (*_REPLIED, "averaging")}
+    fields = {name: getattr(built, name) for name in (*_REPLIED, "averaging", "doubt")}
     about = dataclasses.replace(mdp.about, sampler=None)
-    return dataclasses.replace(mdp, **fields, about=about, doubt=None, periods=None)
+    return dataclasses.replace(mdp, **fields, about=about, periods=None)

@@ -51,6 +51,8 @@ def padded(by_state: Floats, operator: Affine | Nature) -> Floats:
 
 def judge_of(mdp: MDP, objective: Objective, tol: float) -> Judge:
     paid = HOST.magnitude(mdp.row_rewards) if objective.has_rewards else 1.0
+    if not paid and (ends := mdp.terminal_rewards) is not None:
+        paid = HOST.magnitude(ends[np.isfinite(ends)])
     least = _LEAST_SCALE * min(max(paid, objective.temperature) or 1.0, 1.0)
 
     def judge(values: Floats) -> Tolerance:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from mdpkit.control.context import Context
+from mdpkit.hardware.vectors import HOST
 from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.mdp import MDP
-from mdpkit.model.periods import with_periods
 from mdpkit.model.policy import Policy
 from mdpkit.objectives.game import replied
 from mdpkit.objectives.horizon import FiniteHorizon
@@ -32,11 +32,31 @@ from mdpkit.runtime.memory import require_memory
 from mdpkit.solver.escalation import COLD
 from mdpkit.solver.induction import NAME
 
+_MOST_REPEATS = 100  # of steps that the second walk must take, for each that the first took
 
-def solve_within(
-    question: Question, context: Context, watch: Callable[[MDP, Move, Bools], None] | None = None
-) -> Result:
-    """`watch` sees every step, from the last back, with the rows that it cannot take."""
+
+def solve_within(question: Question, context: Context) -> Result:
+    """One bound for all states is quick, but may be too coarse for the smallest values."""
+
+    def proved(found: Result) -> bool:
+        steps = filter(None, map(found.at_step, question.steps))
+        return all(each.tolerance.accepts(each.certificate, HOST) for each in (found, *steps))
+
+    first, walked = _walk(question, context, monotone.Induction)
+    too_long = (question.objective.horizon or 0) > _MOST_REPEATS * walked
+    if too_long or proved(first) or context.exhausted():
+        return first
+    second, _ = _walk(question, context, monotone.Enclosure)
+    return second if proved(second) else first
+
+
+def _walk(
+    question: Question,
+    context: Context,
+    theorem: type[monotone.Induction | monotone.Enclosure],
+    watch: Callable[[MDP, Move, Bools], None] | None = None,
+) -> tuple[Result, int]:
+    """With the steps taken. `watch` sees each, from the last back, with the rows that are shut."""
     mdp, objective, given, _, wanted = question
     assert isinstance(objective, FiniteHorizon)
     rows, n, sign, horizon = mdp.rows, mdp.n_states, objective.sign, objective.horizon or 0
@@ -47,7 +67,7 @@ def solve_within(
     operator = functools.lru_cache(1)(lambda period: operator_of(period, objective, context))
     judge, policy = judge_of(mdp, objective, context.settings.tol), Policy(rows, horizon=horizon)
     doomed, moving = np.isneginf(values), ~settled[rows.row_states]
-    induction = monotone.Induction(padded(np.where(doomed, 0.0, values), operator(mdp)))
+    induction = theorem(padded(np.where(doomed, 0.0, values), operator(mdp)))
     context = context.through(lambda values: sign * values[:n] + 0.0)
 
     def blocked(period: MDP, doomed: Bools) -> Bools:
@@ -76,7 +96,7 @@ def solve_within(
         found = decide(decide(found, now[1], -np.inf), settled, known)
         return Result(found, judge(found.values), lambda: given or policy, q)
 
-    kept = {horizon: (induction.certificate(), doomed)}
+    kept, step = {horizon: (induction.certificate(), doomed)}, 0
     for step in reversed(range(horizon)):
         if context.exhausted():
             kept[0] = kept[1] = unproved(None, induction.values), doomed
@@ -88,10 +108,11 @@ def solve_within(
             allowed &= ~rows.states_with(shut & (weights > 0))[rows.row_states]
         if objective.has_rewards:
             doomed = np.isneginf(values) | ~(settled | rows.states_with(allowed))
-        induction.values = _fitted(induction.values, n, operator(period))
+        induction.revise(functools.partial(_fitted, n=n, operator=operator(period)))
         move = induction.step(Step(operator(period), allowed, objective.temperature, weights))
         if not objective.has_rewards and shut.any():  # with no action, the target is missed
-            induction.values[:n][~(settled | rows.states_with(allowed))] = 0.0
+            able = padded((settled | rows.states_with(allowed)).astype(float), operator(period))
+            induction.revise(able.__mul__)
         context.monitor.record(NAME, float(abs(move.change).max()), 0.0, lambda: induction.values)
         if not given:
             if move.rule.dtype == float and step == horizon - 1:
@@ -107,7 +128,8 @@ def solve_within(
         alike = not (watch or mdp.periods) and (
             not given or given.change_points[-1] <= horizon - step
         )
-        if step and alike and (induction.values == move.values).all() and (later == doomed).all():
+        still = step and alike and (induction.values == move.values).all()
+        if still and (later == doomed).all() and isinstance(induction, monotone.Induction):
             kept[0] = kept[1] = induction.certificate(step), doomed
             break
 
@@ -116,7 +138,8 @@ def solve_within(
 
     reply = functools.partial(_worst_model, question._replace(start=COLD, steps=range(0)))
     found = result(0, kept[0], kept[min(horizon, 1)])
-    return found._replace(at_step=at_step, reply=reply if objective.uncertainty else None)
+    found = found._replace(at_step=at_step, reply=reply if objective.uncertainty else None)
+    return found, horizon - step
 
 
 def _fitted(values: Floats, n: int, operator: Affine | Nature) -> Floats:
@@ -137,9 +160,7 @@ def _worst_model(question: Question, context: Context) -> MDP:
         periods.append(replied(period, chances, shut))
         last[:] = [(period, chances)]
 
-    solve_within(question, context, watch)
+    _walk(question, context, monotone.Induction, watch)
     if not periods:
         return dataclasses.replace(mdp, doubt=None)
-    own = {name: getattr(mdp, name) for name in ("discount", "minimize", "start", "labels")}
-    about = dataclasses.replace(mdp.about, sampler=None)
-    return dataclasses.replace(with_periods(periods[::-1]), **own, about=about)
+    return mdp.over(periods[::-1], sampled=False)

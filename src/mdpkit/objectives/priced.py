@@ -145,7 +145,8 @@ class Priced:
             moving = kept & ~target[rows.row_states]
             kept = almost_surely_reaching(Graph(rows), target, np.zeros_like(kept), moving)
         origins = np.flatnonzero(kept)
-        inner = replace(mdp, rows=rows, endings=None, terminal_rewards=None).keeping(origins)
+        inner = replace(mdp, rows=rows, endings=None, terminal_rewards=None, doubt=None)
+        inner = replace(inner, entry_rewards=None, ending_rewards=None).keeping(origins)
         found = answer(Question(inner, Average(minimize=True)), self._context.aside()).result
         unreached = ~reachable_from(inner.rows, self.start > 0)[rows.row_states]
         if not limits.least(found.certificate, self.start) > 0:

@@ -6,6 +6,7 @@ between v + low / (1 - g) and v + high / (1 - g). Unless no episode ends, count 
 Theorem (sandwich). If Tu < u and Pl > l wherever there is a choice, they lie between l and u. As
 in `enclosure`, u may be found with states merged: on a free row within a group, it is exact.
 Theorem (horizon). An error e with k steps left is at most g e + that of the step, with k + 1.
+And if l and u enclose the values with k steps left, then Pl and Tu do with k + 1.
 Hypotheses. T and P are monotone, and commute with adding a constant. States without a choice hold
 their exact values. For a sandwich without a discount, nature can take no transition away.
 Proof. Apply T and P again and again. Without a discount, Tu < u says that no closed class gains,
@@ -153,6 +154,10 @@ class Induction:
         self._error, self._last = up(step.operator.discount * self._error + error), (move, error)
         return move
 
+    def revise(self, change: Callable[[Floats], Floats]) -> None:
+        """`change` may only add or drop states, or set exact values."""
+        self.values = change(self.values)
+
     def certificate(self, repeats: int = 0) -> Certificate:
         """If the last step changed nothing, it may be repeated without being walked."""
         error = self._error
@@ -163,6 +168,25 @@ class Induction:
             discount = move.step.operator.discount
             error = up(error + each * (repeats if discount == 1 else 1 / (1 - discount)))
         return Certificate(SEAL, None, self.values.copy(), float(error), 2 * float(error))
+
+
+class Enclosure:
+    """The same at twice the cost, with a bound for each state. `values` are the lower ends."""
+
+    def __init__(self, final: Floats) -> None:
+        self.values = self._ceiling = final.copy()
+
+    def step(self, step: Step) -> Move:
+        lower, upper = step(self.values), step(self._ceiling)
+        self.values = below(lower.values + below(lower.change - lower.errors))
+        self._ceiling = above(upper.values + above(upper.change + upper.errors))
+        return lower
+
+    def revise(self, change: Callable[[Floats], Floats]) -> None:
+        self.values, self._ceiling = change(self.values), change(self._ceiling)
+
+    def certificate(self) -> Certificate:
+        return between(SEAL, None, self.values, self._ceiling, guess=self.values)
 
 
 def action_values(step: Step, certificate: Certificate) -> Certificate:

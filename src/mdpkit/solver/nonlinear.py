@@ -58,9 +58,9 @@ def _attempts(step: Step, values: Floats, judge: Judge, context: Context) -> Ite
             rest, start = replace(step, operator=refinement.operator), values * ~step.acting
             last = _fixed_point(rest, start, lambda _: allowed, context.through(None))
             yield refinement.prove(monotone.discounted(last)), last, move.values
-        if step.shift_free:
+        if not np.isfinite(found.values).all():
             return
-        values = move.values  # one bound for all states was too coarse for the smallest
+        values = found.values  # one bound for all states was too coarse for the smallest
 
     for _ in range(tuning.SANDWICHES):
         lower = upper = newton(step, values, _penalised(judge, share), context)
@@ -87,7 +87,7 @@ def _fixed_point(
     def aim(move: Move) -> tuple[float, float]:
         return 0.0, max(share * allowed(move), float(noise(move).max()))
 
-    return newton(step, start, aim, context)
+    return newton(step, start, aim, context, step.shift_free)
 
 
 def _penalised(judge: Judge, share: float) -> Aim:

@@ -71,14 +71,142 @@ def test_a_state_that_is_never_left_needs_a_value():
     ):
         mk.from_samples(log)
     for unseen in -9, {"b": -9}:
-        found = mk.solve(mk.from_samples(log, unseen=unseen))
-        assert found.values == pytest.approx([1 - 3, -9, 0])
+        with pytest.raises(mk.ModelError, match=r"rows\[1\]: .* ends in 'b' here, but elsewhere"):
+            mk.from_samples(log, unseen=unseen)
+        found = mk.solve(mk.from_samples(log[::2], unseen=unseen))
+        assert found.values == pytest.approx([1 - 4.5, -9, 0])
+    assert mk.solve(mk.from_samples(log, unseen=0), reach=["b"]).value("a") == pytest.approx(2 / 3)
+
+
+def values(log, **keywords):
+    return mk.solve(mk.from_samples(log, **keywords), discount=0.9).values.tolist()
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [(0, 0, 0, 1.0), (1, 0, 1, 0.0)],
+        [(0, 0, 0, 1, False), (1, 0, 1, -1, True)],
+        [(0, 0, 1.0, 1), (1, 0, 2.0, 0)],
+        [(0, 0, 0.5, 1, 1), (1, 1, 2.0, 0, 0)],  # the next action, as in SARSA
+        [(0, True, 0.5, 1, False), (1, False, 2.0, 0, True)],
+        [("a", 0, "b", False), ("b", 0, "a", True)],
+        [(0, 0, 0.5, False), (1, 0, 1.5, True)],
+        [(0, 0, 1, 1, False), (1, 0, None, 0, True)],
+        [(0.5, 0, 1, 1.5), (1.5, 0, 2, 0.5)],
+    ],
+)
+def test_the_order_of_a_tuple_is_never_guessed(log):
+    with pytest.raises(mk.ModelError, match="unclear in which order"):
+        mk.from_samples(log)
+
+
+@pytest.mark.parametrize("end", [None, np.nan, -1])
+def test_an_ending_needs_no_next_state(end):
+    log = [(0, 0, 0.5, 1.0, False), (1, 0, 1, end, True)]
+    for each in log, pd.DataFrame(log, columns=["s", "a", "r", "sp", "done"]):
+        found = mk.solve(mk.from_samples(each), discount=0.9)
+        assert (found.value(0), found.value(1)) == pytest.approx((1.4, 1))
+    with pytest.raises(mk.ModelError, match=r"rows\[1\]: .* empty, but the step is not done"):
+        mk.from_samples([log[0][:4], (1, 0, 1, None)])
+
+
+SWING = pytest.approx([0.9 / 0.19, 1 / 0.19])  # between two states, of which the second pays 1
+
+
+def test_whole_numbers_are_the_same_with_a_decimal_point(tmp_path):
+    (path := tmp_path / "log.csv").write_text("s,a,r,sp\n0,0,0,1.0\n1,0.0,1,0.0\n")
+    assert values(path) == values(path, unseen=0) == SWING
+    assert [*mk.from_samples(path).actions] == [0]
+
+
+@pytest.mark.parametrize(
+    ("left", "reached"),
+    [
+        ("(0, 1)", "[0, 1]"),
+        ("(0, 1)", "[0. 1.]"),
+        ("(0, 1)", "(np.int64(0), np.int64(1))"),
+        ("7", "7.0"),
+        (7, "7"),
+        (0.3, 0.1 + 0.2),
+        (0.1 + 0.2, 0.3),
+        ("in stock", "in_stock"),
+        ("broken", "borken"),
+    ],
+)
+def test_unseen_does_not_hide_a_slip(left, reached):
+    log = {"s": ["start", left], "a": [0, 0], "r": [0, 1], "sp": [reached, "start"]}
+    for unseen in None, 0:
+        with pytest.raises(mk.ModelError, match=r"never left\. Did you mean"):
+            mk.from_samples(log, unseen=unseen)
+    assert mk.solve(mk.from_samples(log, unseen={reached: 2})).value("start") == 2
+
+
+STEPS = {"s": [0, 0, 1], "a": [0, 0, 0], "r": [1, 0, 0], "sp": [0, 1, 1]}
+
+
+@pytest.mark.parametrize("header", ["n", "size", "len", 0, "weight", "visits", "step_count"])
+def test_a_column_that_may_hold_counts_is_asked_about(header):
+    log = pd.DataFrame(STEPS | {header: [99, 1, 1]})
+    with pytest.raises(mk.ModelError, match=r"may bear on the answer\. If it is how often"):
+        mk.from_samples(log)
+    assert values(log, columns={"count": header})[0] == pytest.approx(0.99 / (1 - 0.891))
+    for none in None, "":
+        assert values(log, columns={"count": none})[0] == pytest.approx(0.5 / 0.55)
+
+
+@pytest.mark.parametrize("header", ["Count", "cnt", "occurrences"])
+def test_the_column_of_counts_is_named(header):
+    mdp = mk.from_samples(STEPS | {header: [3, 1, 1]})
+    assert mdp.transitions(0, 0)[0].probability == 0.75
+    assert f"The column {header} gives the counts." in mdp.about.notes
+
+
+@pytest.mark.parametrize("header", ["d", "not_done", "mask", "is_last", "discount", "duration"])
+def test_other_columns_that_may_bear_on_the_answer_are_refused(header):
+    with pytest.raises(mk.ModelError, match=f"{header!r} .* bear on the answer"):
+        mk.from_samples(STEPS | {header: [1, 0, 1]})
+
+
+@pytest.mark.parametrize("done", ["done", "dones", "is_done", "ended", "finished", "episode_end"])
+@pytest.mark.parametrize("cut", ["truncated", "timeouts", "TimeLimit.truncated", "is_truncated"])
+def test_a_time_limit_is_no_end(done, cut):
+    log = {"s": [0, 1], "a": [0, 0], "r": [0, 1], "sp": [1, 0]}
+    assert values(log | {done: [0, 1], cut: [0, 1]}) == SWING
+    assert values(log | {done: [0, 1], cut: [0, 0]}) == pytest.approx([0.9, 1])
+    assert values(log | {"terminals": [0, 1], cut: [0, 1]}) == pytest.approx([0.9, 1])
+
+
+def test_a_list_of_columns_heads_a_log_that_has_no_headers(tmp_path):
+    frame, listed = pd.DataFrame([(0, 0, 0, 1), (1, 0, 1, 0)]), ["s", "a", "r", "sp"]
+    frame.to_csv(tmp_path / "log.csv", index=False, header=False)
+    assert values(frame, columns=listed) == SWING
+    assert values(tmp_path / "log.csv", columns=listed) == SWING
+    assert_fitted(mk.from_samples(FRAME, columns=listed))
+    for log, columns in (FRAME, ["s", "a", "sp", "r"]), (frame, listed[:3]):
+        with pytest.raises(mk.ModelError, match="a list of columns is for"):
+            mk.from_samples(log, columns=columns)
+
+
+def test_a_fitted_policy_is_evaluated_in_the_true_model():
+    found = mk.solve(mk.from_samples({"s": [0], "a": [0], "r": [1], "sp": [1], "done": [1]}))
+    rows = [(0, 0, 1, 1, 3), (1, 0, 1, 1, 0), (1, 1, 1, 1, 0)]
+    assert mk.evaluate(mk.from_table(rows), found).values.tolist() == [3, 0]
+    with pytest.raises(mk.ModelError, match="no action for state 1"):
+        mk.evaluate(mk.from_table([*rows, (1, 2, 0, 1, 0)]), found)
+    assert found.to_frame()["values_of"].to_list() == ["fitted model"] * 2
+    lake = mk.from_samples([(s, 2, 0.5, s, True) for s in range(16)], actions=range(4))
+    cautious = mk.solve(lake, uncertainty=mk.Confidence(), discount=0.9)
+    plain = mk.evaluate("FrozenLake-v1", [2] * 16, discount=0.9)
+    assert mk.evaluate("FrozenLake-v1", cautious).values == pytest.approx(plain.values, abs=2e-6)
+    with pytest.raises(mk.ModelError, match="not of one for each step"):
+        mk.solve([lake, lake], uncertainty=mk.Confidence())
 
 
 def test_confidence_takes_exact_intervals_jointly():
     counts = {("safe", 1): 700, ("safe", 0): 300, ("lucky", 1): 4, ("lucky", 0): 1, ("sure", 0): 2}
     log = [
-        {"s": "s", "a": a, "sp": f"end {r}", "r": r, "done": 1, "n": n}
+        {"s": "s", "a": a, "sp": f"end {r}", "r": r, "done": 1, "count": n}
         for (a, r), n in counts.items()
     ]
     fitted = mk.from_samples(log)
@@ -105,6 +233,7 @@ def test_confidence_takes_exact_intervals_jointly():
         (FRAME.with_columns(probability=1), "a log has no column 'probability'"),
         (FRAME.rename({"r": "revenue"}), "unclear what a step pays"),
         ([*LOG, ("a", "Go", 1.0, "a")], "'go' and 'Go' seem to be the same"),
+        ([(f"s{s}", 0, 0.5, f"n{s + 1}") for s in range(3)], "no next state, such as 'n1', is"),
         (FRAME.drop("sp"), "no next_state column"),
     ],
 )

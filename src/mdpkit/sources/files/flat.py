@@ -1,14 +1,14 @@
 """A model's transitions as one list, and what a format cannot keep of the rest."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Floats, Ints, owners
-from mdpkit.model.doubt import Outcomes
+from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import variable_names
 
@@ -23,17 +23,23 @@ class Flat(NamedTuple):
     done: Bools
 
 
-def flatten(mdp: MDP) -> Flat:
-    """Of one period, without its closed pairs. A state that has no others keeps a forbidden one."""
+def flatten(mdp: MDP, name: str | None = None) -> Flat:
+    """Of one period, without its closed pairs. A state that has no others keeps a forbidden one.
+
+    The rewards are its own, or those with this `name`.
+    """
     mdp = mdp.written_out()
     outcomes = Outcomes.of(mdp.rows, mdp.endings)
     rows, paid = owners(outcomes.row_ptr), outcomes.joined(mdp.entry_rewards, mdp.ending_rewards)
-    rewards = mdp.row_rewards[rows] if paid is None else paid
+    paid = paid if name is None else (mdp.doubt or Doubt()).rewards.get(name)
+    means = mdp.row_rewards if name is None else mdp.named_row_rewards[name]
+    rewards = means[rows] if paid is None else paid
     flat = Flat(rows, outcomes.targets, outcomes.probabilities, rewards, outcomes.done)
     if mdp.closed is None:
         return flat
     stuck = np.flatnonzero(~mdp.rows.states_with(~mdp.closed) & ~mdp.rows.terminal)
     ones, worst = np.ones(len(stuck)), np.inf if mdp.minimize else -np.inf
+    worst = worst if name is None else 0.0
     forbidden = Flat(mdp.rows.state_ptr[stuck], stuck, ones, worst * ones, ones == 0)
     kept = ~mdp.closed[rows]
     places = np.searchsorted(rows[kept], forbidden.rows)
@@ -72,5 +78,14 @@ def lost_settings(mdp: MDP) -> list[str]:
 
 def lost_rules(mdp: MDP) -> list[str]:
     """No format keeps code."""
-    words = "the rules (so a simulated step pays its pair's expected reward)"
+    words = "the rules (so a simulated step pays a mean reward)"
     return [] if mdp.about.sampler is None else [words]
+
+
+def lost_spread(mdp: MDP, only_means: Callable[[MDP, str | None], bool]) -> list[str]:
+    """Of the rewards of which a file has `only_means`, though they differ within a pair."""
+    periods = {id(period): period for period in mdp.periods or [mdp]}.values()
+    names = [n for n in (None, *mdp.named_row_rewards) if any(only_means(p, n) for p in periods)]
+    listed = ", ".join("the reward" if name is None else f"the reward {name!r}" for name in names)
+    words = "of each transition (each action keeps its mean, so a worst case would be wrong)"
+    return [f"{listed} {words}"] if names else []

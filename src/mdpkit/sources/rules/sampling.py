@@ -17,7 +17,7 @@ _TRIALS = 512  # steps that are drawn again, to see that the rules have not chan
 
 class RuleSampler:
     def __init__(self, outputs: Outputs, box: Box, pairs: AllowedPairs) -> None:
-        self._outputs, self._box = outputs, box
+        self._outputs, self._box, self.paid = outputs, box, outputs.main
         self._states, self._actions = pairs.states, pairs.actions
         rows = np.random.default_rng(0).integers(pairs.pairs.n_rows, size=_TRIALS)
         states = np.searchsorted(pairs.pairs.state_ptr, rows, "right") - 1
@@ -27,7 +27,14 @@ class RuleSampler:
     def step(self, states: Ints, actions: Ints, rng: Any, t: int = 0) -> tuple[Any, Any, Any]:
         if t == 0:
             self.unchanged_rules()
-        return self._draw(states, actions, rng, t)
+        return self._draw(states, actions, rng, t, [self.paid])
+
+    def paying(self, name: str) -> "RuleSampler | None":
+        if name not in self._outputs.rewards:
+            return None
+        other = object.__new__(RuleSampler)
+        other.__dict__ = self.__dict__ | {"paid": name}
+        return other
 
     def unchanged_rules(self) -> tuple[Outputs, Box]:
         if not np.allclose(self._try(), self._as_built, 1e-12, 0, equal_nan=True):
@@ -41,9 +48,11 @@ class RuleSampler:
     @np.errstate(all="ignore")
     def _try(self) -> Floats:
         states, actions, steps = self._trial
-        return np.array(self._draw(states, actions, np.random.default_rng(0), steps), float)
+        rng, names = np.random.default_rng(0), self._outputs.rewards
+        return np.array(self._draw(states, actions, rng, steps, names), float)
 
-    def _draw(self, states: Ints, actions: Ints, rng: Any, t: Any) -> tuple[Any, Any, Any]:
+    def _draw(self, states: Ints, actions: Ints, rng: Any, t: Any, names: Any) -> tuple[Any, ...]:
+        """The next states, each of these rewards, and `done`."""
         box, count = self._box, len(states)
         now = self._states.columns(states) | self._actions.columns(actions) | {"t": np.array(t)}
         tall = {name: np.reshape(column, (-1, 1)) for name, column in now.items()}
@@ -62,8 +71,8 @@ class RuleSampler:
             elif variable.continuous:
                 below, share = variable.neighbours(found[name])
                 found[name] = values[below + (rng.random(count) < share)]
-        rewards = sum(found[term].astype(float) for term in self._outputs.terms(self._outputs.main))
-        return self._states.locate(found), rewards, found.get("done", np.zeros(count)) != 0
+        paid = (sum(found[term].astype(float) for term in self._outputs.terms(n)) for n in names)
+        return self._states.locate(found), *paid, found.get("done", np.zeros(count)) != 0
 
     def __getstate__(self) -> bytes:
         """Plain pickles cannot hold a lambda."""

@@ -10,7 +10,6 @@ from mdpkit.model.arrays import EPSILON, Floats, Ints
 from mdpkit.model.doubt import Doubt, Outcomes, outcome_keys
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging
-from mdpkit.model.periods import with_periods
 from mdpkit.model.variables import Combinations
 from mdpkit.runtime import tuning
 from mdpkit.sources.rules.calling import Box
@@ -19,25 +18,30 @@ from mdpkit.sources.rules.outputs import Outputs
 from mdpkit.sources.rules.sampling import RuleSampler
 
 
-def with_transition_rewards(mdp: MDP, poll: Callable[[], None]) -> MDP:
+def with_transition_rewards(mdp: MDP, poll: Callable[[], None] = lambda: None) -> MDP:
     """Written out. Outcomes of the noises that make the same transition pay their mean."""
     if not isinstance(sampler := mdp.about.sampler, RuleSampler) or mdp.doubt is not None:
         return mdp
     outputs, box = sampler.unchanged_rules()
     noisy = [r for r in outputs.rewards if outputs.axes(*outputs.terms(r)) & box.noise_axes]
+    noisy = [name for name in noisy if name == sampler.paid or name in mdp.named_row_rewards]
+    written = mdp.written_out()
     periods = [
-        _weighed(period, outputs, box, noisy, step, poll)
-        for step, period in enumerate(mdp.written_out().periods or [mdp.written_out()])
+        _weighed(period, outputs, box, noisy, sampler.paid, step, poll)
+        for step, period in enumerate(written.periods or [written])
     ]
-    if mdp.periods is None:
-        return periods[0]
-    own = {name: getattr(mdp, name) for name in ("discount", "minimize", "start", "labels")}
-    return dataclasses.replace(with_periods(periods), **own)
+    return periods[0] if mdp.periods is None else mdp.over(periods)
 
 
 @np.errstate(all="ignore")
 def _weighed(
-    mdp: MDP, outputs: Outputs, box: Box, names: list[str], step: int, poll: Callable[[], None]
+    mdp: MDP,
+    outputs: Outputs,
+    box: Box,
+    names: list[str],
+    own_name: str,
+    step: int,
+    poll: Callable[[], None],
 ) -> MDP:
     if not names:
         return dataclasses.replace(mdp, doubt=Doubt())
@@ -67,9 +71,10 @@ def _weighed(
     roundings = 2 * (roundings + 4 * len(box.variables)) + len(outputs.keys) + 2
     averaging, by_name = dict(mdp.averaging), dict(zip(names, means, strict=True))
     for name, size in zip(names, sizes, strict=True):
-        key = None if name == outputs.main else name
-        averaging[key] = Averaging(roundings * EPSILON * size + _errors(mdp, key), size)
-    fields: Any = outcomes.reward_fields(by_name.pop(outputs.main, None))
+        for key in [None] * (name == own_name) + [name] * (name in mdp.named_row_rewards):
+            averaging[key] = Averaging(roundings * EPSILON * size + _errors(mdp, key), size)
+    fields: Any = outcomes.reward_fields(by_name.get(own_name))
+    by_name = {name: paid for name, paid in by_name.items() if name in mdp.named_row_rewards}
     return dataclasses.replace(mdp, **fields, averaging=averaging, doubt=Doubt(rewards=by_name))
 
 

@@ -21,7 +21,8 @@ from mdpkit.sources.table.spelling import rounding_twins
 class Rows:
     """Masks over the states have a last place, which the code of a blank (-1) finds false."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, ends_named: bool = True) -> None:
+        """Without `ends_named`, blank next states are left to the caller."""
         self.table, self.problems, roles = table, Faults(), table.roles
         self.states, (self.sources, self.targets) = table.coded(roles["state"], roles["next_state"])
         self.actions, (self.choices,) = table.coded(roles["action"])
@@ -30,6 +31,11 @@ class Rows:
         if any((shares[role] > 1.01).any() for role in percent):  # else they hold fractions
             shares |= {role: shares[role] / 100 for role in percent}
         self.chances = shares[table.chance_role]
+        if len(shares) == 3:  # a sure transition needs no interval
+            sure = (self.chances == 1) & np.isnan(shares["low"]) & np.isnan(shares["high"])
+            for row in np.flatnonzero(sure).tolist():
+                sure[row] = all(is_blank(table.cells[roles[end]][row]) for end in ENDS)
+            shares |= {end: np.where(sure, at, shares[end]) for at, end in enumerate(ENDS)}
         self.intervals = (shares["low"], shares["high"]) if "low" in shares else None
         self.steps = table.numbers(roles["period"]).astype(int) if "period" in roles else None
         self.skipped: Bools = np.zeros(len(self.sources), bool)  # blank rows and declarations
@@ -40,7 +46,8 @@ class Rows:
             )
         if min(self.sources.min(), self.choices.min(), self.targets.min()) < 0:
             self.skipped = (self.choices < 0) & (self.targets < 0) & np.isnan(self.chances)
-        self._check_names(self.states, {"state": self.sources, "next state": self.targets})
+        targets = self.targets if ends_named else np.where(self.targets < 0, -2, self.targets)
+        self._check_names(self.states, {"state": self.sources, "next state": targets})
         self._check_names(self.actions, {"action": self.choices})
         for role, numbers in shares.items():
             self._check_numbers(numbers, roles[role])

@@ -17,11 +17,12 @@ _USUAL_NAMES = {
     "cost": "cost costs",
     "done": "done terminated terminal isterminal isdone",
     "period": "period step",
-    "low": "low lower lo lowerbound plow pmin probabilitylow lowprobability minprobability",
-    "high": "high upper hi upperbound phigh pmax probabilityhigh highprobability maxprobability",
+    "low": "low lower lo lb lcl min minimum",
+    "high": "high upper hi ub ucl max maximum",
 }
 _ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 _NAMED_REWARD = re.compile(r"\s*reward\s*:\s*(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
+_ABOUT_AN_END = re.compile(r"[\W\d_]|prob(ability)?|chance|bound|ci|^p|(?<![a-z])p$")
 _UNIT = re.compile(r"\([^()]*\)\s*$|\[[^\[\]]*\]\s*$")
 MODEL_ROLES = "state", "action", "next_state", "probability"
 STANDARD_ORDER = *MODEL_ROLES, "reward", "done"
@@ -62,7 +63,8 @@ def role_of(header: Any, given: Mapping[str, str]) -> str | None:
             return role
     if named := _NAMED_REWARD.fullmatch(str(header)[:200]):
         return NAMED + named[1]
-    usual = _ROLE_OF.get(simplified(header))
+    end = _ROLE_OF.get(_ABOUT_AN_END.sub("", str(header)[:200].casefold()))  # as in "P (low)"
+    usual = end if end in ENDS else _ROLE_OF.get(simplified(header))
     paid = usual in PAYING and not given.keys().isdisjoint(PAYING)
     return None if usual in given or paid else usual
 

@@ -101,7 +101,7 @@ class Table:
         required = [*given, *columns.MODEL_ROLES] if required is None else required
         at = {columns.role_of(header, given): at for at, header in enumerate(self.headers)}
         ends = "probability" in required and at.keys() >= {*columns.ENDS}
-        if ends := ends and self._says_something(at["high"], False):
+        if ends := ends and self.says_something(at["high"], False):
             required = [role for role in required if role != "probability" or role in given]
         roles = columns.find_roles(self.headers, given, required, place)
         if not ends:  # one end alone, or one beside rewards, is no interval
@@ -120,7 +120,7 @@ class Table:
                 )
             chosen = not given.keys().isdisjoint(columns.PAYING)
             rival = columns.names_amount(header) and table.paid and not chosen
-            if (rival or columns.names_rule(header)) and self._says_something(position, not rival):
+            if (rival or columns.names_rule(header)) and self.says_something(position, not rival):
                 cure = "Delete the column, or rename it if it is only a remark"
                 if columns.role_of(header, given) in columns.ENDS:
                     cure += "; an interval of probabilities needs both low and high"
@@ -141,7 +141,7 @@ class Table:
         words = cell_fault(cell) or f"{shown}. Give a number, such as 0, 0.25, 25% or 1/4."
         return f"the {self.headers[position]} is {words}"
 
-    def _says_something(self, position: int, rule: bool) -> bool:
+    def says_something(self, position: int, rule: bool) -> bool:
         texts = map(str, self.cells[position])
         return any(
             parse_number(text) or parse_number(text, ",") or (rule and parse_truth(text))

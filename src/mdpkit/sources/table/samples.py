@@ -1,43 +1,32 @@
 """A model fitted to a log of steps."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError, setting
-from mdpkit.model.arrays import Bools, Floats, as_floats
+from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
-from mdpkit.model.names import NameIndex, given_names
-from mdpkit.sources.drafting import Listing, configured
+from mdpkit.model.names import NameIndex, given_names, ordered_names
+from mdpkit.sources.drafting import Listing, configured, positions_in
 from mdpkit.sources.table.checked import Rows
-from mdpkit.sources.table.columns import (
-    NAMED,
-    PAYING,
-    checked_roles,
-    find_roles,
-    names_amount,
-    naming,
-    simplified,
-)
-from mdpkit.sources.table.rows import HEADER, Table, listed_place, listed_rows
+from mdpkit.sources.table.columns import NAMED, PAYING, header_score, simplified
+from mdpkit.sources.table.log_columns import TRUE_ENDS, order_of, with_roles
+from mdpkit.sources.table.rows import HEADER, Coded, Table, listed_place, listed_rows
+from mdpkit.sources.table.spelling import misspellings, rounding_twins
 
-_LOG_NAMES = {  # beside a table's usual ones; each wins over those
-    "state": "obs observation observations states",
-    "action": "actions",
-    "next_state": "nextobs nextobservation nextobservations nextstates",
-    "reward": "rew",
-    "done": "terminated terminations terminals dones",
-    "count": "count counts n frequency freq",
-    "truncated": "truncated truncations timeout timeouts",
-}
-_KEYS = "state", "action", "next_state"
+if TYPE_CHECKING:
+    from mdpkit.sources.table.frames import FrameTable
+
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 _NOTE = (
     "This model is fitted to {:,} logged steps: its values and bound are the fitted model's, not "
     "the true ones. The best policy for a fitted model tends to earn less than it claims."
@@ -47,7 +36,7 @@ _NOTE = (
 def from_samples(
     log: Any,
     *,
-    columns: Mapping[str, str] | Sequence[str] | None = None,
+    columns: Mapping[str, str | None] | Sequence[str] | None = None,
     unseen: Any = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -61,14 +50,14 @@ def from_samples(
     """The model whose probabilities are the shares in a log, and whose rewards are its means.
 
     `log` is a frame, dicts, tuples or a table file, with a state, an action, a next state and a
-    reward, and optionally `done` and `count`. Columns are known as in `from_table`; for tuples,
-    `columns` may list them, as in `["s", "a", "r", "sp"]`. A state has only the actions that were
-    seen in it. One that is reached without `done`, but never left, is worth `unseen`: a number,
-    or a dict by state.
+    reward, and optionally `done` and `count`. Columns are known as in `from_table`; without
+    headers, `columns` lists them, as in `["s", "a", "r", "sp"]`. A state has only the actions that
+    were seen in it. One that is reached without `done`, but never left, is worth `unseen`: a
+    number, or a dict by state.
     """
     table, name = _table(log, columns, sheet, encoding)
-    table = _with_roles(table, columns if isinstance(columns, Mapping) else {})
-    rows = Rows(table)
+    table = with_roles(table, columns if isinstance(columns, Mapping) else {})
+    rows = Rows(table, ends_named=False)
     counts, kept = rows.chances, ~rows.skipped & (rows.chances != 0)
     odd = ~rows.skipped & ~np.isnan(counts) & ((counts < 0) | (counts > 2**53) | (counts % 1 != 0))
     rows.report(odd, lambda row: f"the count is {counts[row]:g}. Give a whole number, 0 or more.")
@@ -76,33 +65,43 @@ def from_samples(
         rows.skipped & (rows.sources >= 0),
         lambda _: "this row is incomplete. Complete it, or delete it.",
     )
-    for kind, listed, names in ("state", states, rows.states), ("action", actions, rows.actions):
-        if listed is None and not isinstance(names, range):
-            _refuse_twins(names, kind, table)
-    if states is not None:
+    if states is None:
+        rows.states, (rows.sources, rows.targets) = _tidied(
+            rows.states, [rows.sources, rows.targets], "state", table
+        )
+    else:
         rows.states, (rows.sources, rows.targets) = rows.renamed(
             given_names(states, "state"), "state"
         )
-    if actions is not None:
+    if actions is None:
+        rows.actions, (rows.choices,) = _tidied(rows.actions, [rows.choices], "action", table)
+    else:
         rows.actions, (rows.choices,) = rows.renamed(given_names(actions, "action"), "action")
     paid = {role: rows.paid(role).by_transition[kept] for role in table.paid}
-    done = np.zeros(len(kept), bool) if rows.done is None else rows.done
-    if (
-        "truncated" in table.roles
-        and simplified(table.headers[table.roles.get("done", 0)]) == "done"
-    ):
-        done = done & ~rows.truths(table.roles["truncated"])  # a time limit is no end of the model
+    done = _ended(rows)
+    unnamed = kept & (rows.targets < 0) & ~rows.broken
+    rows.report(unnamed & ~done, lambda _: "the next state is empty, but the step is not done.")
+    rows.targets = np.where(unnamed, rows.sources, rows.targets)  # so it reaches nothing new
     rows.problems.raise_if_any()
     if not kept.any():
         raise ModelError(f"{table.place(HEADER)}: the log has no steps. Give one a row.")
 
     never_left = rows.among(rows.targets[kept & ~done]) & ~rows.among(rows.sources[kept])
+    if states is None and never_left.any():
+        _refuse_slips(rows, never_left, kept & ~done, unseen)
     worth = _unseen_values(rows, never_left[:-1], kept & ~done, unseen)
-    # A terminal state's value would be paid on a step that is done, too.
-    targets = np.where(done & (worth[rows.targets] != 0), rows.sources, rows.targets)
+    rows.report(  # a terminal state's value would be paid on this step too
+        kept & done & (worth[rows.targets] != 0),
+        lambda row: (
+            f"the episode ends in {rows.states[rows.targets[row]]!r} here, but elsewhere goes on "
+            f"from it, to earn {worth[rows.targets[row]]:g}. Mark all these steps alike, name the "
+            "end differently, or leave this next state empty."
+        ),
+    )
+    rows.problems.raise_if_any()
     own = min(paid, key=lambda role: role not in PAYING, default=None)
     named = {role.removeprefix(NAMED): each for role, each in paid.items() if role not in PAYING}
-    moves = rows.sources[kept], rows.choices[kept], targets[kept]
+    moves = rows.sources[kept], rows.choices[kept], rows.targets[kept]
     places = np.flatnonzero(kept)
     draft = Listing(*moves, counts[kept], paid[own] if own else None, done[kept], named).draft(
         rows.states, rows.actions, lambda entry: table.place(int(places[entry]))
@@ -112,6 +111,8 @@ def from_samples(
     notes = [_NOTE.format(int(counts[kept].sum()))]
     if own is None:
         notes.append("The log has no reward or cost column, so every reward is 0.")
+    if "count" in table.roles:
+        notes.append(f"The column {table.headers[table.roles['count']]} gives the counts.")
     if table.unused:
         notes.append(f"These columns were not used: {', '.join(map(str, table.unused.values()))}.")
     mdp = build(configured(draft, discount, minimize, start, labels, rescale=True))
@@ -129,9 +130,10 @@ def _table(log: Any, columns: Any, sheet: str | None, encoding: str | None) -> t
         format = detect_format(file := existing(log))
         if FORMATS[format].module != TABLES:
             raise ModelError(f"{file.name} is a {format} model. Give a table of steps.")
-        given = dict(columns) if isinstance(columns, Mapping) else {}
+        given = {k: v for k, v in columns.items() if v} if isinstance(columns, Mapping) else {}
         sheets = read_sheets(Request(file, format, given, sheet=sheet, encoding=encoding))[0]
-        return sheets[sheet if sheet in sheets else only_sheet(sheets, [*sheets], given)], file.name
+        table = sheets[sheet if sheet in sheets else only_sheet(sheets, [*sheets], given)]
+        return _headed(table, columns, format in ("csv", "tsv", "excel")), file.name
     rows = listed_rows(log)
     if isinstance(rows, list) and not (rows and all(isinstance(row, Mapping) for row in rows)):
         return _tuples(rows, None if isinstance(columns, Mapping) else columns), "a log"
@@ -139,7 +141,19 @@ def _table(log: Any, columns: Any, sheet: str | None, encoding: str | None) -> t
 
     if len(frames := frame_sheets(rows)) > 1:
         raise ModelError("A log is one table; join these frames.")
-    return next(iter(frames.values())), "a log"
+    return _headed(next(iter(frames.values())), columns, False), "a log"
+
+
+def _headed(table: "FrameTable", listed: Any, first_row: bool) -> Table:
+    """Under the `listed` headers. What were taken for a file's own are then its `first_row`."""
+    if listed is None or isinstance(listed, Mapping) or [*listed] == [*table.headers]:
+        return table
+    if len(listed) != len(table.headers) or header_score(table.headers, {})[0] or table.titles:
+        raise ModelError(
+            f"{table.place(HEADER)}: a list of columns is for a log that has just those, with no "
+            f"headers or titles. Give roles instead, as in {setting('columns', {'state': 'NAME'})}."
+        )
+    return table.below(listed) if first_row else dataclasses.replace(table, headers=listed)
 
 
 def _tuples(rows: list[Any], headers: Sequence[str] | None) -> Table:
@@ -155,72 +169,29 @@ def _tuples(rows: list[Any], headers: Sequence[str] | None) -> Table:
                 "(state, action, next_state, reward)."
             )
     cells = [*map(list, zip(*rows, strict=True))]
-    return Table(headers or _order_of(cells), cells, listed_place)
+    return Table(headers or order_of(cells), cells, listed_place)
 
 
-def _order_of(cells: list[list[Any]]) -> list[str]:
-    """Logs have the reward before or after the next state. Only their kinds may tell which."""
-
-    def kinds(column: list[Any]) -> set[Any]:
-        types = {float if issubclass(t, np.floating) else t for t in {*map(type, column)}}
-        found: set[Any] = {int if issubclass(t, np.integer) else t for t in types}
-        return found | ({"negative"} if found == {int} and min(column) < 0 else set())
-
-    known = kinds(cells[0])
-    fits = [
-        order
-        for order, (after, paid) in (
-            (["next_state", "reward"], cells[2:4]),
-            (["reward", "next_state"], cells[3:1:-1]),
-        )
-        if all(issubclass(kind, Real) for kind in {*map(type, paid)})
-        and (kinds(after) <= known or not kinds(after) <= {int, float, "negative"})
-    ]
-    if len(fits) != 1 or len(cells) > 5:
-        raise ModelError(
-            "It is unclear in which order these steps have their parts. List them, as in "
-            f"{setting('columns', ['state', 'action', 'reward', 'next_state', 'done'])}."
-        )
-    return ["state", "action", *fits[0], "done"][: len(cells)]
+def _ended(rows: Rows) -> Bools:
+    """A time limit is no end of the model."""
+    table, done = rows.table, rows.done
+    if done is None:
+        return np.zeros(len(rows.sources), bool)
+    if simplified(table.headers[table.roles["done"]]) not in TRUE_ENDS.split():
+        for at in (at for role, at in table.roles.items() if role.startswith("truncated")):
+            done = done & ~rows.truths(at)
+    return done
 
 
-def _with_roles(table: Table, columns: Mapping[str, str]) -> Table:
-    """The counts stand in for a model's probabilities. A `step` column only numbers the steps."""
-    place, simple = table.place(HEADER), {simplified(h): h for h in reversed(table.headers)}
-    given = dict(checked_roles({k: v for k, v in columns.items() if k != "count"}))
-    given |= {"count": columns["count"]} if "count" in columns else {}
-    for role, names in _LOG_NAMES.items():
-        found = [
-            simple[n] for n in names.split() if n in simple and simple[n] not in given.values()
-        ]
-        if (
-            found
-            and role not in given
-            and (role == "done" or simplified(role) not in simple.keys() - {*names.split()})
-        ):
-            given[role] = found[0]
-    roles = find_roles(table.headers, given, [*given, *_KEYS], place)
-    if "probability" in roles:
-        raise ModelError(
-            f"{place}: a log has no column {table.headers[roles['probability']]!r}. Read a model "
-            "with from_table or load; or delete the column."
-        )
-    roles = {r: at for r, at in roles.items() if r not in ("period", "low", "high")}
-    table = dataclasses.replace(table, roles=roles)
-    amounts = [header for header in table.unused.values() if names_amount(header)]
-    if roles.keys() >= {*PAYING} or (amounts and not table.paid):
-        header = amounts[0] if amounts else table.headers[roles["cost"]]
-        raise ModelError(
-            f"{place}: it is unclear what a step pays. Keep one column called reward or cost, or "
-            f"{naming('reward', header)}."
-        )
-    if "count" in roles:
-        return dataclasses.replace(table, roles=roles | {"probability": roles["count"]})
-    return table.with_numbers("probability", np.ones(len(table.cells[0]), np.int64))
-
-
-def _refuse_twins(names: Sequence[Any], kind: str, table: Table) -> None:
-    """In a log, no row's sum would show a slip."""
+def _tidied(names: Sequence[Any], codes: list[Ints], kind: str, table: Table) -> Coded:
+    """A column that once had a gap is saved with 1.0 for 1. No row's sum would show a slip."""
+    if isinstance(names, range):
+        return Coded(names, codes)
+    if all(isinstance(name, str) and _WHOLE.fullmatch(name) for name in names):
+        numbers = [int(name.partition(".")[0]) for name in names]
+        if any("." in name for name in names):
+            moved = np.append(positions_in(numbers, names := ordered_names({*numbers})), -1)
+            return Coded(names, [moved[column] for column in codes])
     seen: dict[str, str] = {}
     for name in (name for name in names if isinstance(name, str)):
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
@@ -229,6 +200,34 @@ def _refuse_twins(names: Sequence[Any], kind: str, table: Table) -> None:
                 f"{table.place(HEADER)}: the {kind}s {seen[plain]!r} and {name!r} seem to be the "
                 f"same. Spell them alike, or list both in from_samples({kind}s=)."
             )
+    return Coded(names, codes)
+
+
+def _refuse_slips(rows: Rows, never_left: Bools, going_on: Bools, unseen: Any) -> None:
+    """`unseen` would hide a state that is spelt in two ways, unless it names that state."""
+    alike = np.count_nonzero(never_left) + 1 >= np.count_nonzero(rows.living) > 2
+    if alike and never_left[rows.targets[going_on]].all() and not isinstance(unseen, Mapping):
+        raise ModelError(
+            f"{rows.table.place(HEADER)}: no next state, such as {rows.named(never_left)[0]!r}, is "
+            "ever a state. Write both columns alike; or if each step is an episode, mark it done."
+        )
+    if isinstance(rows.states, range) or all(type(name) is int for name in rows.states):
+        return
+    suspects = [
+        n for n in rows.named(never_left) if not (isinstance(unseen, Mapping) and n in unseen)
+    ]
+    twins = rounding_twins(rows.states)
+    meant = {one: other for pair in twins.items() for one, other in (pair, pair[::-1])}
+    meant = {name: meant[name] for name in suspects if name in meant}
+    meant |= misspellings(suspects, rows.named(rows.among(rows.sources)))
+    rows.report(
+        going_on & np.array([name in meant for name in rows.states])[rows.targets],
+        lambda row: (
+            f"next state {(name := rows.states[rows.targets[row]])!r} is never left. Did you mean "
+            f"{meant[name]!r}? Spell them alike, or list both in from_samples(states=)."
+        ),
+    )
+    rows.problems.raise_if_any()
 
 
 def _unseen_values(rows: Rows, never_left: Bools, going_on: Bools, unseen: Any) -> Floats:

@@ -18,6 +18,7 @@ _FILLER = re.compile(
     r"(?<![0-9])[\s_]+|[\s_]+(?![0-9])|(?<=[^\W\d])-|[\u200b-\u200d\ufeff]|\.$|\*\*"
 )
 _PASTED = re.compile(r"</?[a-z]+>|&nbsp;|\x1b\[[\d;]*m|[\0\t\n].*", re.DOTALL)  # along with a name
+_WRAPPING = re.compile(r"np\.\w+(?=\()|[()\[\]'\"]")
 _NUMBER = re.compile(r"(-?\d{1,99}(?:\.\d+)?(?:e[-+]?\d+)?)", re.IGNORECASE)
 _NOISY = re.compile(r"\.\d{12}|\de-[1-9]\d", re.IGNORECASE)  # what arithmetic leaves of a decimal
 
@@ -61,9 +62,12 @@ def _parts(name: str) -> tuple[Any, ...]:
 
 
 def _gist(name: Any) -> str:
-    """A name without its case, accents, spacing or number format."""
+    """A name without its case, accents, spacing, number format or kind of brackets."""
     text = str(name).casefold()
-    if text[-1:].isdigit() and not text[0].isalpha() and len(text) < 16:
+    if text[:1] in "([" and text[-1:] in ")]" and len(text) > 2:
+        parts = _WRAPPING.sub("", text).split("," if "," in text else None)
+        return f"({','.join(_gist(part.strip()) for part in parts if part.strip())})"
+    if text.removesuffix(".")[-1:].isdigit() and not text[0].isalpha() and len(text) < 16:
         with suppress(ValueError):
             return repr(float(text))
     if not text.isascii():

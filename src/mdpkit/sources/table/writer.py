@@ -13,7 +13,7 @@ import polars as pl
 from mdpkit.model.arrays import Bools
 from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
-from mdpkit.sources.files.flat import Flat, flatten, lost_settings, spellings
+from mdpkit.sources.files.flat import Flat, flatten, lost_settings, lost_spread, spellings
 from mdpkit.sources.table.cells import EVERY_STATE
 from mdpkit.sources.table.output import write_frame
 from mdpkit.sources.table.spelling import misspellings, rounding_twins
@@ -21,8 +21,13 @@ from mdpkit.sources.table.spelling import misspellings, rounding_twins
 
 def write(mdp: MDP, path: Path, format: str) -> list[str]:
     """Write one row per transition and one per state to declare, and return what was lost."""
-    periods, paid = mdp.periods or [mdp], "cost" if mdp.minimize else "reward"
-    flats = [flatten(dataclasses.replace(p, minimize=mdp.minimize, periods=None)) for p in periods]
+    if mdp.about.sampler is not None:
+        from mdpkit.sources.rules.weighing import with_transition_rewards
+
+        mdp = with_transition_rewards(mdp)
+    paid, periods = "cost" if mdp.minimize else "reward", mdp.periods or [mdp]
+    periods = [dataclasses.replace(p, minimize=mdp.minimize, periods=None) for p in periods]
+    flats = [*map(flatten, periods)]
     flat = Flat._make(map(np.concatenate, zip(*flats, strict=True))) if mdp.periods else flats[0]
     states, actions = _column(mdp.states, "state"), _column(mdp.actions, "action")
     declared = np.flatnonzero(mdp.rows.terminal | _doubted(mdp, flat, states))
@@ -39,8 +44,7 @@ def write(mdp: MDP, path: Path, format: str) -> list[str]:
         **({"done": flat.done} if len(declared) or flat.done.any() else {}),
     }
     for name in mdp.named_row_rewards:
-        parts = (p.named_row_rewards[name][f.rows] for p, f in zip(periods, flats, strict=True))
-        columns[f"reward:{name}"] = doubt.rewards.get(name, np.concatenate([*parts]))
+        columns[f"reward:{name}"] = np.concatenate([flatten(p, name).rewards for p in periods])
     frame = pl.DataFrame(columns)
     if len(declared):
         declarations = states.gather(declared).to_frame("state")
@@ -51,7 +55,7 @@ def write(mdp: MDP, path: Path, format: str) -> list[str]:
         frame = pl.concat([frame, declarations], how="diagonal")
     write_frame(frame, path, format)
 
-    lost = lost_settings(mdp)
+    lost = lost_settings(mdp) + lost_spread(mdp, MDP.averaged_away)
     if mdp.start is not None:
         lost.append("the start")
     if mdp.labels:

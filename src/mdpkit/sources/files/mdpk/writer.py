@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import AS_GIVEN
 from mdpkit.model.metadata import Metadata
-from mdpkit.sources.files.flat import lost_rules
+from mdpkit.sources.files.flat import lost_rules, lost_spread
 from mdpkit.sources.files.mdpk.container import VERSION, Arrays, write_container
 from mdpkit.sources.files.mdpk.name_codec import decode, encode, with_fields
 from mdpkit.sources.files.mdpk.stored_doubt import doubt_arrays
@@ -59,6 +60,8 @@ def write(mdp: MDP, path: Path) -> list[str]:
     lost = [f"the type {kind} of some names (they become text)" for kind in sorted(foreign)]
     if mdp.about.controller is not None:
         lost.append("the link from the environment's observations to states, which `play` needs")
+    if mdp.periods:
+        lost += lost_spread(mdp, lambda period, name: name in (period.doubt or Doubt()).rewards)
     return lost + lost_rules(mdp)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from mdpkit.model.arrays import Floats, pointers
 from mdpkit.model.mdp import MDP
-from mdpkit.sources.files.flat import flatten, lost_settings, spellings
+from mdpkit.model.means import AS_GIVEN
+from mdpkit.sources.files.flat import flatten, lost_settings, lost_spread, spellings
 from mdpkit.sources.files.umb.archive import packed_bits, write_archive
 from mdpkit.sources.files.umb.reader import VERSION
 
@@ -118,8 +119,7 @@ def _losses(mdp: MDP, n_copies: int) -> list[str]:
         lost.append("the names of the states (they are numbered from 0, in order)")
     if mdp.start is not None and np.ptp(mdp.start[mdp.start > 0]):
         lost.append("the start's probabilities (its states become initial states)")
-    if mdp.entry_rewards is not None:
-        lost.append("the reward of each transition (each action keeps its expected reward)")
+    lost += lost_spread(mdp, lambda _, name: mdp.averaging.get(name, AS_GIVEN).sizes is not None)
     if mdp.terminal_rewards is not None and mdp.terminal_rewards.any():
         lost.append("the rewards of terminal states (they become 0)")
     if mdp.endings is not None or mdp.rows.terminal.any():

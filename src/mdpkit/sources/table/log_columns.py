@@ -1,0 +1,130 @@
+"""Which column of a log holds what. Nothing in a log would show a wrong guess, so none is made."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError, setting
+from mdpkit.sources.table.cells import is_blank
+from mdpkit.sources.table.columns import (
+    ENDS,
+    PAYING,
+    checked_roles,
+    find_roles,
+    names_amount,
+    names_rule,
+    naming,
+    role_of,
+    simplified,
+)
+from mdpkit.sources.table.rows import HEADER, Table
+
+TRUE_ENDS = "terminated terminations terminals terminal isterminal"  # never set by a time limit
+_NAMES = {  # the first that a log has wins, and over a table's other usual ones
+    "state": "state obs observation observations states",
+    "action": "action actions",
+    "next_state": "nextstate nextobs nextobservation nextobservations nextstates",
+    "reward": "reward rew",
+    "done": f"{TRUE_ENDS} done dones isdone ended finished episodeend episodedone gameover",
+    "count": "count counts cnt frequency freq occurrences",
+}
+_TRUNCATED = re.compile(r"trunc(ated|ations?)?s?$|timed?outs?$")
+_PERHAPS = {
+    "count": re.compile(r"0|n|nn|num|number|size|len|w|weights?|visits|times|n(obs|rows)|.+count"),
+    "done": re.compile(
+        r"d|end|term|(is)?(last|final|absorbing)|masks?|continues?|.*(done|terminal|terminated)s?"
+    ),
+}
+_REMARKS = "period", "step", "epoch"  # which only number a log's steps
+
+
+def order_of(cells: list[list[Any]]) -> list[str]:
+    """Tuples have the reward before or after the next state. Only the impossible tells which."""
+    states, actions, third, fourth, *rest = map(_kinds, cells)
+    numbers = {"whole", "fraction"}
+    fits = [
+        order
+        for order, after, paid in (
+            (["next_state", "reward"], third, fourth),
+            (["reward", "next_state"], fourth, third),
+        )
+        if paid <= numbers and (after <= states | {"whole"} or "other" in after)
+    ]
+    if len(fits) != 1 or rest not in ([], [{"truth"}]) or (rest and actions == {"truth"}):
+        raise ModelError(
+            "It is unclear in which order these steps have their parts. List them, as in "
+            f"{setting('columns', ['state', 'action', 'reward', 'next_state', 'done'])}."
+        )
+    return ["state", "action", *fits[0], "done"][: len(cells)]
+
+
+def _kinds(column: list[Any]) -> set[str]:
+    """1.0 is as good a state as 1, and a blank may stand for anything."""
+    types = {*map(type, column)} - {type(None)}
+    if types <= {bool, np.bool_}:
+        return {"truth"}
+    if not all(issubclass(each, Real) for each in types):
+        return {"other"}
+    return {"fraction" if (np.array(column, float) % 1 > 0).any() else "whole"}
+
+
+def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
+    """The counts stand in for a model's probabilities. A role that is given as None has none."""
+    place, simple = table.place(HEADER), {simplified(h): h for h in reversed(table.headers)}
+    absent = {role for role in _PERHAPS if role in columns and is_blank(columns[role])}
+    named: dict[str, Any] = {role: name for role, name in columns.items() if role not in absent}
+    own: dict[str, Any] = {
+        role: named.pop(role) for role in ("count", "truncated") if role in named
+    }
+    given: dict[str, Any] = dict(checked_roles(named)) | own
+    for role, names in _NAMES.items():
+        found = [simple[name] for name in names.split() if name in simple]
+        found = [header for header in found if header not in given.values()]
+        if found and role not in {*given, *absent} and simplified(found[0]) != "reward":
+            given[role] = found[0]
+    roles = find_roles(table.headers, given, [*given, "state", "action", "next_state"], place)
+    if "probability" in roles:
+        raise ModelError(
+            f"{place}: a log has no column {table.headers[roles['probability']]!r}. Read a model "
+            "with from_table or load; or delete the column."
+        )
+    roles = {r: at for r, at in roles.items() if r not in ("period", *ENDS, *absent)}
+    for at, header in enumerate(table.headers):
+        if at not in roles.values() and _TRUNCATED.search(simplified(header)):
+            roles[f"truncated {at}"] = at
+    table = dataclasses.replace(table, roles=roles)
+    _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}])
+    if "count" in roles:
+        return dataclasses.replace(table, roles=roles | {"probability": roles["count"]})
+    return table.with_numbers("probability", np.ones(len(table.cells[0]), np.int64))
+
+
+def _refuse_unread(table: Table, lacking: Sequence[str]) -> None:
+    place = table.place(HEADER)
+    amounts = [header for header in table.unused.values() if names_amount(header)]
+    if table.roles.keys() >= {*PAYING} or (amounts and not table.paid):
+        header = amounts[0] if amounts else table.headers[table.roles["cost"]]
+        raise ModelError(
+            f"{place}: it is unclear what a step pays. Keep one column called reward or cost, or "
+            f"{naming('reward', header)}."
+        )
+    for at, header in table.unused.items():
+        name = simplified(header)
+        for role in lacking:
+            if _PERHAPS[role].fullmatch(name) and table.says_something(at, True):
+                means = "how often each step was seen" if role == "count" else "1 at an end"
+                raise ModelError(
+                    f"{place}: the column {header!r} may bear on the answer. If it is {means}, "
+                    f"{naming(role, header)}. If not, recode it so, or leave it out with "
+                    f"{setting('columns', {role: ''})}."
+                )
+        remark = name in _REMARKS or _PERHAPS["done"].fullmatch(name) or role_of(header, {})
+        if names_rule(header) and not remark and table.says_something(at, True):
+            raise ModelError(
+                f"{place}: the column {header!r} seems to bear on the answer, but would be left "
+                "out. Delete the column, or rename it if it is only a remark."
+            )
