@@ -33,7 +33,7 @@ def test_a_file_says_that_its_values_are_a_fitted_models_and_still_reads_back(su
     log, path = tmp_path / "log.csv", tmp_path / f"policy.{suffix}"
     log.write_text("state,action,next_state,reward\na,stay,a,0\na,go,b,1\nb,go,a,0\n")
     mdp = mk.from_samples(log, discount=0.5)
-    assert mk.solve(mdp).to_frame()["value_of"].to_list() == ["fitted model"] * 2
+    assert mk.solve(mdp).to_frame()["values_of"].to_list() == ["fitted model"] * 2
     assert main(["solve", str(log), "--samples", "--discount", "0.5", "--output", str(path)]) == 0
     assert suffix != "csv" or "fitted model" in path.read_text()
     assert mk.evaluate(mdp, mk.read_policy(path, mdp)).value("a") == pytest.approx(4 / 3)
@@ -41,5 +41,5 @@ def test_a_file_says_that_its_values_are_a_fitted_models_and_still_reads_back(su
 
 def test_only_a_stand_in_has_that_column():
     grid = mk.solve(mk.discretize("MountainCar-v0", bins=5), discount=0.9)
-    assert grid.to_frame()["value_of"][0] == "grid model"
-    assert "value_of" not in mk.solve(mk.examples.student()).to_frame().columns
+    assert grid.to_frame()["values_of"][0] == "grid model"
+    assert "values_of" not in mk.solve(mk.examples.student()).to_frame().columns

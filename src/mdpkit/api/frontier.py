@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from mdpkit.api.arguments import Asked, checked_settings
-from mdpkit.api.limits import LimitedSolution
+from mdpkit.api.limits import LimitedSolution, is_own, with_own_reward
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import as_model
 from mdpkit.control.context import Context
@@ -42,7 +42,7 @@ class Frontier(list[Solution]):
         prices = {"price_from": trade.lowest_prices, "price_to": trade.highest_prices}
         others: dict[str, Any] = {**prices}
         if stand_in := self[0].mdp.about.stand_in:
-            others["value_of"] = [stand_in] * len(self)
+            others["values_of"] = [stand_in] * len(self)
         return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in others.items()})
 
     def plot(self, *, path: str | PathLike[str] | None = None) -> Any:
@@ -78,8 +78,8 @@ def frontier(
 ) -> Frontier:
     """List the best policies between two named rewards, by rising total of the `second`.
 
-    The `first` is maximised or minimised as the model is, and may be "reward" or "cost" for the
-    model's own. The `second` is kept low. Those named in `maximize` are kept high instead.
+    The `first` is maximised or minimised as the model is, and the `second` is kept low. Those named
+    in `maximize` are kept high instead. The model's own is "reward", or "cost" if it minimises.
     The other keywords are those of `solve`. A larger `tol` gives fewer corners.
     """
     settings = checked_settings(method, None, tol, None, time_limit, threads, device, None)
@@ -92,7 +92,7 @@ def frontier(
         raise ModelError(f"maximize is {maximize!r}; list some of {first!r} and {second!r}.")
     if first in high and minimize:
         raise ModelError(f"{first!r} cannot be both maximised and minimised; leave one out.")
-    own = first in ("reward", "cost") and first not in mdp.named_row_rewards
+    own, mdp = is_own(mdp, first), with_own_reward(mdp, [second])
     asked = Asked(
         *(discount, False if first in high else minimize, horizon, terminal_values, average, until),
         reward=None if own else first,

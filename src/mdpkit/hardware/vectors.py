@@ -54,8 +54,9 @@ class Vectors:
 
         def part(ends: tuple[int, int]) -> None:
             own = slice(*ends)
+            left, right = (x[own] if np.ndim(x) else x for x in (first, second))
             with np.errstate(all="ignore"):
-                np.subtract(*(x[own] if np.ndim(x) else x for x in (first, second)), out[own])
+                np.subtract(left, right, out[own])
 
         threads = useful_threads(len(out) // tuning.VECTOR_SPEED)
         if threads == 1 or self.xp is not np:
