@@ -16,6 +16,7 @@ CHECKED = (
     "full",
     "maximum",
     "subtract",
+    "empty_like",
     "zeros",
 )
 

@@ -11,6 +11,7 @@ import numpy as np
 from mdpkit.control.budget import NO_PROOF, Failure
 from mdpkit.control.context import Context
 from mdpkit.errors import setting
+from mdpkit.hardware.vectors import HOST
 from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
