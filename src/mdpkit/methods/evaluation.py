@@ -110,6 +110,5 @@ class Inexact:
         most = min(tuning.KRYLOV_ITERATIONS, (self._last_work - operator.work_done) / system.work)
         found = system.solve(side, aim, most, context.poll, closed)
         operator.work_done += found.work
-        sound = found.reduction < 0.5
-        self.failing = not sound or self._setbacks > tuning.KRYLOV_SETBACKS
-        return backup.values + found.solution if sound else backup.improved
+        self.failing = found.reduction > 0.1 or self._setbacks > tuning.KRYLOV_SETBACKS
+        return backup.values + found.solution if found.reduction < 0.5 else backup.improved
