@@ -16,7 +16,6 @@ CHECKED = (
     "full",
     "maximum",
     "subtract",
-    "empty_like",
     "zeros",
 )
 

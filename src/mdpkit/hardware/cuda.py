@@ -45,8 +45,11 @@ class Device(Vectors):
     def download(self, array: Any) -> Any:
         return self.xp.asnumpy(array)
 
-    def products(self, lines: Any, vector: Any) -> Any:
-        return self.download(lines @ vector)
+    def record(
+        self, before: Any, after: Any, level: float, result: Any, changes: Any, slot: int
+    ) -> Any:
+        self.xp.subtract(self.xp.subtract(after, level, out=result), before, out=changes[slot])
+        return self.download(changes @ changes[slot])
 
     def combination(self, lines: Any, weights: Any) -> Any:
         return self.upload(weights) @ lines

@@ -49,27 +49,31 @@ class Vectors:
     def frozen(self, array: Any) -> Any:
         return frozen(array)
 
-    def subtract(self, first: Any, second: Any, out: Any) -> Any:
+    def minus(self, first: Any, second: Any) -> Floats:
         """On all cores, since even touching new memory is slow. Either may be a number."""
+        n = len(second if isinstance(first, float) else first)
+        if (threads := useful_threads(n // tuning.VECTOR_SPEED)) == 1 or self.xp is not np:
+            return first - second  # type: ignore[no-any-return]
+        difference = np.empty(n)
 
         def part(ends: tuple[int, int]) -> None:
-            own = slice(*ends)
-            left, right = (x[own] if np.ndim(x) else x for x in (first, second))
+            left, right = (x[slice(*ends)] if np.ndim(x) else x for x in (first, second))
             with np.errstate(all="ignore"):
-                np.subtract(left, right, out[own])
+                np.subtract(left, right, difference[slice(*ends)])
 
-        threads = useful_threads(len(out) // tuning.VECTOR_SPEED)
-        if threads == 1 or self.xp is not np:
-            return self.xp.subtract(first, second, out=out)
-        in_parallel(part, equal_ranges(len(out), threads))
-        return out
+        in_parallel(part, equal_ranges(n, threads))
+        return difference
 
-    def products(self, lines: Any, vector: Any) -> Floats:
-        """Of each of the `lines` with the vector. BLAS's threads would fight ours."""
-        given = frozen(lines.view()), frozen(vector.view())
-        return self.total(np.sum(over(_ranges(lines), _products, *given), axis=0))
+    def record(
+        self, before: Any, after: Any, level: float, result: Any, changes: Any, slot: int
+    ) -> Floats:
+        """Store `after` - `level` in `result`, and its change from `before` in `changes[slot]`.
+        Return the product of that with each of the `changes`.
+        """
+        given = frozen(before.view()), frozen(after.view()), level, result, changes, slot
+        return self.total(sum(over(_ranges(changes), _record, *given)))
 
-    def combination(self, lines: Any, weights: Floats) -> Any:
+    def combination(self, lines: Any, weights: Floats) -> Floats:
         combined = np.empty(lines.shape[1])
         over(_ranges(lines), _combine, frozen(lines.view()), weights, combined)
         return combined
@@ -110,20 +114,33 @@ def _ranges(lines: Floats) -> Ranges:
 
 
 @kernel
-def _products(first: int, last: int, lines: Floats, vector: Floats) -> Floats:
-    sums, whole = np.zeros((len(lines), WIDE)), last - (last - first) % WIDE
-    for start in range(first, whole, _RUN):
-        for line in range(len(lines)):
-            own, total = lines[line], load(sums[line], 0, wide(sums))
-            for at in range(start, min(start + _RUN, whole), WIDE):
-                total = total + load(own, at, total) * load(vector, at, total)
-            store(sums[line], 0, total)
-    products = np.zeros(len(lines))
-    for line in range(len(lines)):
-        for at in range(whole, last):
-            products[line] += lines[line, at] * vector[at]
-        for lane in range(WIDE):
-            products[line] += sums[line, lane]
+def _record(
+    first: int,
+    last: int,
+    before: Floats,
+    after: Floats,
+    level: float,
+    result: Floats,
+    changes: Floats,
+    slot: int,
+) -> Floats:
+    """In one pass over memory. BLAS's threads would fight ours."""
+    products, sums, change = np.zeros(len(changes)), np.zeros(WIDE), changes[slot]
+    for start in range(first, last, _RUN):
+        stop = min(start + _RUN, last)
+        for at in range(start, stop):
+            result[unsigned(at)] = after[unsigned(at)] - level
+        for at in range(start, stop):
+            change[unsigned(at)] = result[unsigned(at)] - before[unsigned(at)]
+        whole = stop - (stop - start) % WIDE
+        for line in range(len(changes)):
+            own, total, product = changes[line], wide(sums), 0.0
+            for at in range(start, whole, WIDE):
+                total = total + load(own, at, total) * load(change, at, total)
+            store(sums, 0, total)
+            for at in range(whole, stop):
+                product += own[unsigned(at)] * change[unsigned(at)]
+            products[line] += product + sums.sum()
     return products
 
 

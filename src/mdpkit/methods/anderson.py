@@ -24,25 +24,24 @@ class Anderson:
         self._least = np.inf
         self.refusals = 0  # how many calls in a row have left their result as it was
 
-    def mix(self, before: Floats, after: Floats) -> Floats:
-        """The next values to try, given that the iteration took `before` to `after`."""
-        xp, slot = self._vectors.xp, self._count % self._slots
+    def mix(self, before: Floats, after: Floats, level: float = 0.0) -> Floats:
+        """The next values to try, given that the iteration took `before` to `after` - `level`."""
+        vectors, slot = self._vectors, self._count % self._slots
         if self._changes is None:
-            self._changes, self._results = xp.empty((2, self._slots, len(after)))
-        change, used = self._changes[slot], min(self._count + 1, self._slots)
-        self._vectors.subtract(after, before, change)
-        products = self._vectors.products(self._changes[:used], change)
+            self._changes, self._results = vectors.xp.empty((2, self._slots, len(after)))
+        used, result = min(self._count + 1, self._slots), self._results[slot]
+        products = vectors.record(before, after, level, result, self._changes[:used], slot)
         self.refusals, size = self.refusals + 1, products[slot]
         if self._count and not 0 < size < self._growth * self._least:
-            self._changes[0], products, slot, used, self._count = change, size, 0, 1, 0
+            self._changes[0], self._results[0] = self._changes[slot], result
+            products, slot, used, self._count = size, 0, 1, 0
         self._least = min(self._least, size) if self._count else size
-        self._vectors.subtract(after, 0.0, self._results[slot])
         self._count += 1
         self._gram[slot, :used] = self._gram[:used, slot] = products
         if used == 1 or (weights := self._weights(used, slot)) is None:
-            return after
+            return vectors.minus(after, level) if level else after
         self.refusals = 0
-        return self._vectors.combination(self._results[:used], weights)  # type: ignore[no-any-return]
+        return vectors.combination(self._results[:used], weights)
 
     def _weights(self, used: int, latest: int) -> Floats | None:
         """They sum to 1, and make the mixed change least; None if that would not gain enough."""

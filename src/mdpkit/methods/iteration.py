@@ -69,17 +69,20 @@ def noise(operator: Operator) -> float:
     return (8 + 2 * math.sqrt(operator.width)) * EPSILON
 
 
-def centred(operator: Operator, values: Floats) -> Floats:
-    """Small values round less, so drop their mean wherever it does not matter."""
+def level(operator: Operator, values: Floats) -> float:
+    """About the mean of the values where it does not matter, and else 0."""
     if not shift_free(operator):
-        return values
+        return 0.0
     vectors = operator.vectors
     stride = 1 if vectors.distributed else operator.n_states // tuning.SAMPLE | 1
     sample = values[::stride]
     mean = float(vectors.total(sample.sum())) / -(-operator.n_states // stride)
-    if stride > 1 and abs(mean) < 1e-14 * vectors.magnitude(sample):
-        return values
-    return vectors.subtract(values, mean, vectors.xp.empty_like(values))  # type: ignore[no-any-return]
+    return 0.0 if stride > 1 and abs(mean) < 1e-14 * vectors.magnitude(sample) else mean
+
+
+def centred(operator: Operator, values: Floats) -> Floats:
+    """Small values round less."""
+    return operator.vectors.minus(values, mean) if (mean := level(operator, values)) else values
 
 
 def estimate(backup: Backup) -> Floats:

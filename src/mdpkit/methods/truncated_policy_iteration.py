@@ -9,8 +9,8 @@ from mdpkit.methods.iteration import (
     Proposal,
     RateEstimate,
     StoppingRule,
-    centred,
     iterate,
+    level,
     opening,
     residual,
     shift_free,
@@ -65,7 +65,7 @@ def with_few_sweeps(
         chain = operator.policy_operator(backup.policy)
         swept = _sweep(operator, chain, backup.improved, sweeps)[0]
         mixing = anderson.refusals < 5
-        return anderson.mix(backup.values, centred(operator, swept)) if mixing else swept
+        return anderson.mix(backup.values, swept, level(operator, swept)) if mixing else swept
 
     def slow(rate: RateEstimate, remaining: float) -> bool:
         trial, most = (operator.work * backups for backups in tuning.FEW_SWEEPS_TRIAL)
@@ -127,7 +127,7 @@ class _AdaptiveSweeps:
             # Plain sweeps always get there; mixing must keep earning its place.
             mixing = count > 1 and anderson.refusals < 4 and self._setbacks < 8
             mixing = mixing and (operator.discount < 1 or rate < 1)
-            values = anderson.mix(values, centred(operator, swept)) if mixing else swept
+            values = anderson.mix(values, swept, level(operator, swept)) if mixing else swept
             if budget <= 0:
                 return values
             if count == 1 and (rate > 0.7 or small):

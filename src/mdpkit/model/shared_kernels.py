@@ -4,7 +4,18 @@ import numpy as np
 
 from mdpkit.model.arrays import EPSILON, Floats, Ints, Singles
 from mdpkit.runtime.compiler import helper, kernel, prefetch, unsigned
-from mdpkit.runtime.lanes import NARROW, WIDE, gather, load, narrow, scatter, store, wide
+from mdpkit.runtime.lanes import (
+    NARROW,
+    WIDE,
+    WIDEST,
+    gather,
+    load,
+    narrow,
+    scatter,
+    store,
+    wide,
+    widest,
+)
 from mdpkit.runtime.teams import Team, held_part, next_part, share
 
 TILE = 128  # numbers along a stage's inner axis, so that the sources of its rows stay in a cache
@@ -109,7 +120,9 @@ def _stage(team: Team, line: Ints, rows: Rows, space: Floats) -> None:
             _along_outer(min(outer, last - NARROW), units, shape, rows, space, spare)
         return
     for outer in range(first, last):
-        if inner >= WIDE:
+        if inner >= WIDEST:
+            _along_inner(widest(space), WIDEST, outer, units, shape, rows, space)
+        elif inner >= WIDE:
             _along_inner(wide(space), WIDE, outer, units, shape, rows, space)
         elif inner >= NARROW:
             _along_inner(narrow(space), NARROW, outer, units, shape, rows, space)

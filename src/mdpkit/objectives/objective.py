@@ -169,9 +169,7 @@ class Objective(ABC):
         return long_run.visits(self.chain(mdp, policy), self.discount, start, context)
 
     def _plain_equation(self, mdp: MDP) -> Equation:
-        rewards = mdp.row_rewards
-        if self.minimize:
-            rewards = HOST.subtract(0.0, rewards, np.empty_like(rewards))
+        rewards = HOST.minus(0.0, mdp.row_rewards) if self.minimize else mdp.row_rewards
         averaging = mdp.averaging.get(None, Averaging())
         return Equation(self.transitions(mdp), rewards, self.discount, averaging)
 

@@ -104,6 +104,7 @@ def _give_way(context: Any, builder: Any, signature: Any, given: Any) -> Any:
 
 @_define(lanes.narrow, lambda array: Lanes(lanes.NARROW, array.dtype), _ARRAY)
 @_define(lanes.wide, lambda array: Lanes(lanes.WIDE, array.dtype), _ARRAY)
+@_define(lanes.widest, lambda array: Lanes(lanes.WIDEST, array.dtype), _ARRAY)
 def _zeros(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     return _vector(signature.return_type)(None)
 

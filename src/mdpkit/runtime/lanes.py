@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-NARROW, WIDE = 8, 32
+NARROW, WIDE, WIDEST = 8, 32, 64
 
 
 def narrow(array: Any) -> Any:
@@ -18,6 +18,10 @@ def narrow(array: Any) -> Any:
 
 def wide(array: Any) -> Any:
     return np.zeros(WIDE, array.dtype)
+
+
+def widest(array: Any) -> Any:
+    return np.zeros(WIDEST, array.dtype)
 
 
 def load(array: Any, start: Any, like: Any) -> Any:

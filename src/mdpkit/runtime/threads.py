@@ -9,8 +9,10 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -64,10 +66,27 @@ def in_parallel(work: Callable[[A], R], shares: Sequence[A]) -> list[R]:
 
 
 def each_in_parallel(work: Callable[[A], R], items: Sequence[A], parts: int) -> list[R]:
-    """Return `work(item)` for each item, from `parts` threads."""
+    """Return `work(item)` for each item. A thread that ends its share takes the last of others."""
     ranges = equal_ranges(len(items), max(min(parts, len(items)), 1))
-    shares = in_parallel(lambda own: [work(item) for item in items[slice(*own)]], ranges)
-    return [found for share in shares for found in share]
+    queues, found = [deque(range(*ends)) for ends in ranges], dict[int, R]()
+
+    def drain(own: deque[int]) -> None:
+        try:
+            for take in own.popleft, *(queue.pop for queue in queues):
+                for at in _until_empty(take):
+                    found[at] = work(items[at])
+        finally:  # after an error or Ctrl-C, the others stop too
+            for queue in queues:
+                queue.clear()
+
+    in_parallel(drain, queues)
+    return [found[at] for at in range(len(items))]
+
+
+def _until_empty(take: Callable[[], int]) -> Iterator[int]:
+    with suppress(IndexError):
+        while True:
+            yield take()
 
 
 def equal_ranges(count: int, parts: int) -> Ranges:

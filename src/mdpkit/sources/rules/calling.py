@@ -107,6 +107,9 @@ class Box:
         self.state, self.action, self.noise = state, action, noise
         self.variables = [*state, *action, *noise]
         self.shape = tuple(len(variable.values) for variable in self.variables)
+        self._lines = (
+            1 - 2 * np.eye(len(self.shape), dtype=int)
+        ).tolist()  # shapes, one to an axis
         self.noise_axes = frozenset(range(len(state) + len(action), len(self.shape)))
         self.known = [variable.name for variable in (*state, *action)]
         self.chance_rules = {
@@ -133,11 +136,8 @@ class Box:
 
     def arguments(self, chosen: Sequence[Any]) -> Arguments:
         """Each variable's `chosen` values, along its own axis."""
-        found = {}
-        for axis, (variable, own) in enumerate(zip(self.variables, chosen, strict=True)):
-            shape = [-1 if other == axis else 1 for other in range(len(self.shape))]
-            found[variable.name] = variable.values[own].reshape(shape)
-        return found
+        each = zip(self.variables, chosen, self._lines, strict=True)
+        return {variable.name: variable.values[own].reshape(line) for variable, own, line in each}
 
     def size(self, axes: Iterable[int]) -> int:
         return math.prod(self.shape[axis] for axis in axes)

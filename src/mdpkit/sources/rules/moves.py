@@ -1,7 +1,6 @@
 """The next state's variables, in groups that move independently, and the rows that each shares."""
 
 import math
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from mdpkit.runtime import tuning
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.rules.calling import Axes, Box, Slice
 from mdpkit.sources.rules.outputs import Outputs
-from mdpkit.sources.rules.pair_tables import AllowedPairs
+from mdpkit.sources.rules.pair_tables import AllowedPairs, outer_sums
 
 
 class Group(NamedTuple):
@@ -90,7 +89,7 @@ class Moves:
             picks = Sparse(
                 frozen(picks[0]), frozen(picks[1].astype(np.int32, copy=False)), frozen(picks[2])
             )
-        outcomes = reduce(lambda a, b: np.add.outer(a, b).ravel(), (g.outcomes for g in groups))
+        outcomes = outer_sums([group.outcomes for group in groups])
         numbers = np.arange(self._n_cells + 1, dtype=np.int32)
         if (kept := self._allowed.states.cells) is not None:
             numbers[:] = NOWHERE

@@ -93,11 +93,10 @@ class AllowedPairs:
         box = self.box
 
         def along(some: range) -> Ints:
-            parts = (
-                np.arange(box.shape[a]) * (a in axes) * box.size(b for b in axes if b > a)
-                for a in some
+            strides = ((a in axes) * box.size(b for b in axes if b > a) for a in some)
+            return outer_sums(
+                [np.arange(box.shape[a]) * k for a, k in zip(some, strides, strict=True)]
             )
-            return reduce(lambda outer, inner: np.add.outer(outer, inner).ravel(), parts)
 
         states = along(self._state_axes)
         return states if self.cells is None else states[self.cells], along(self._action_axes)
@@ -132,6 +131,11 @@ class AllowedPairs:
             first, last = np.searchsorted(offsets[0], [cells.start, cells.stop]).tolist()
             ranges = [(first, last)]
         over(ranges, _add_rewards, *places, cells.start if cells else 0, *table, *sums)
+
+
+def outer_sums(parts: list[Ints]) -> Ints:
+    """Of one number from each part, in C order. NumPy is quickest along a long last axis."""
+    return reduce(lambda inner, outer: np.add.outer(outer, inner).ravel(), reversed(parts))
 
 
 def shown(columns: dict[str, Any]) -> str:
