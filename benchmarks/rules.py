@@ -11,12 +11,12 @@ import sys
 
 import mdpkit as mk
 from benchmarks import rule_families
-from benchmarks.held_out_rules import HELD_OUT
+from benchmarks.more_rules import MORE
 from benchmarks.rule_families import TOL
 from benchmarks.timing import Side, Targets, row, table, take_turns
 
 TUNED = rule_families.FAMILIES
-FAMILIES = TUNED | HELD_OUT
+FAMILIES = TUNED | MORE
 MEAN, EACH, TREATMENT = 1.5, 0.7, 0.3
 MOST_GB = 1.5  # for perishable stock with 1,771,561 states
 
