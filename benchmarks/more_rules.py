@@ -164,10 +164,7 @@ def fishery(points: int) -> Problem:
         prey, predators, profit = _season(prey, predators, effort)
         return {"prey": prey * warm, "predators": predators * wet, "reward": profit}
 
-    stock, shock = (
-        mk.grid(np.linspace(0.01, 1.5, points)),
-        dict(zip(SHOCKS, SHOCK_CHANCES, strict=True)),
-    )
+    stock, shock = mk.grid(np.linspace(0.01, 1.5, points)), (SHOCKS, SHOCK_CHANCES)
     keywords = {
         "state": {"prey": stock, "predators": stock},
         "action": {"effort": EFFORTS},
@@ -192,11 +189,10 @@ def _best_efforts(values: Array, prey: Array, predators: Array, profit: Array) -
             for i, warm in enumerate(SHOCKS):
                 x = min(max((prey[state, effort] * warm - 0.01) * scale, 0), n - 1)
                 row = min(int(x), n - 2)
+                below, above = values[row], values[row + 1]
                 for j, k in enumerate(columns):
-                    low = values[row, k] + rights[j] * (values[row, k + 1] - values[row, k])
-                    high = values[row + 1, k] + rights[j] * (
-                        values[row + 1, k + 1] - values[row + 1, k]
-                    )
+                    low = below[k] + rights[j] * (below[k + 1] - below[k])
+                    high = above[k] + rights[j] * (above[k + 1] - above[k])
                     mean += SHOCK_CHANCES[i] * SHOCK_CHANCES[j] * (low + (x - row) * (high - low))
             best[state] = max(best[state], profit[state, effort] + 0.95 * mean)
     return best.reshape(n, n)

@@ -1,5 +1,7 @@
 """The kernels of shared rows, against dense NumPy."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.sharing import Sharing, Space, Sparse, Stage
 from mdpkit.operators.shared import SharedOperator
 from mdpkit.proof.backup import Backup
+from mdpkit.proof.rounding import advantages
 from mdpkit.runtime import compiler, tuning
 
 SIZES = st.sampled_from([1, 2, 7, 8, 9, 31, 33, 140, 300])
@@ -89,3 +92,30 @@ def test_sweeps_in_single_precision_are_right_beside_the_residual(level):
     np.testing.assert_allclose(swept, expected, rtol=0, atol=1e-5)
     change = expected - before
     np.testing.assert_allclose([low, high], [change.min(), change.max()], rtol=0, atol=1e-5)
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 999), mixed=st.booleans(), discount=st.sampled_from([0.9, 1.0]))
+def test_precise_advantages_are_within_their_bounds_in_rationals(seed, mixed, discount):
+    rng = np.random.default_rng(seed)
+    matrix, odds = rng.dirichlet([0.5] * 3, 3), rng.dirichlet([1] * 3)
+    places = rng.integers(4, size=(4, 2, 3))
+    mdp = mk.from_rules(
+        lambda x, a, e: {"x": places[x, a, e], "reward": 0, "done": e + x == 5},
+        state={"x": range(4), "y": mk.markov(range(3), matrix)},
+        action={"a": range(2)},
+        noise={"e": (range(3), odds)},
+    )
+    values = 10.0 ** rng.integers(6, 12) * (1 + rng.normal(size=12) * 10.0 ** -rng.integers(9))
+    exact = np.vectorize(Fraction, [object])
+    ahead = exact(values).reshape(4, 3) @ (exact(matrix).T / exact(matrix).sum(axis=1))
+    ahead = ahead[places] * (np.add.outer(range(4), range(3)) != 5)[:, None, :, None]
+    truth = np.einsum("xaey,e->xya", ahead, exact(odds) / exact(odds).sum()).reshape(12, 2)
+    rows = mdp.rows.mixed(np.arange(0, 25, 2), np.tile([0.25, 0.75], 12)) if mixed else mdp.rows
+    truth = (truth @ exact([[0.25], [0.75]]) if mixed else truth) * Fraction(discount)
+    truth = (truth - exact(values)[:, None]).ravel()
+    rewards = -truth.astype(float)  # so that all but the error cancels
+    operator = SharedOperator(Equation(rows, rewards, discount), HOST, 2)
+    found, bounds = advantages(operator, values, precise=True)
+    assert (abs(exact(found) - truth - exact(rewards)) <= exact(bounds)).all()
+    assert (bounds < advantages(operator, values)[1] / 3).all()

@@ -130,7 +130,10 @@ class SharedRows(_WrittenLater):
     def _both(self) -> dict[str, Any]:
         count, sharing = self._count(True), self.sharing
         what = f"Writing out all {count:,} transitions, as this needs,"
-        cure = "Discounted, average and finite-horizon questions need no such thing."
+        cure = (
+            "Discounted, average and finite-horizon questions need it only for a tol that is tiny "
+            "beside the rewards."
+        )
         require_memory(BYTES_WRITING * count, what, cure)
         rows = self.picks.spelt_out()
         for stage in reversed(sharing.stages):

@@ -202,7 +202,8 @@ class Affine(Operator):
         its terms: E |v(next) - v(s)| + (1 - discount) |v(s)|. Both are new arrays.
 
         Before its last rounding, a result is within `row_error` x size of the truth. A `precise`
-        one is within `precise_errors` x size, and 4 roundings squared of the result itself.
+        one is within `precise_errors` x size, and 4 roundings squared of the result itself; its
+        size may be anything for which that holds.
         """
 
     @abstractmethod

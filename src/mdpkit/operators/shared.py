@@ -13,6 +13,8 @@ from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.sharing import Space
 from mdpkit.operators.protocol import Affine, Ceilings, Image, Images, PolicyOperator
 from mdpkit.operators.repeating import repeated_backups
+from mdpkit.operators.shared_precise import precise_advantages
+from mdpkit.runtime import tuning
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
 _NONE = np.empty(0)
@@ -100,12 +102,17 @@ class SharedOperator(Affine):
     def advantages(
         self, values: Floats, rewards: Floats | None, precise: bool = False
     ) -> tuple[Floats, Floats]:
-        """Never more than plain. Their size is put at twice the largest |value|."""
+        """Their size is put at twice the largest |value|, unless they must be more precise."""
+        size, steps = 2 * self.vectors.magnitude(values), 1 / ((1 - self.discount) or 1)
+        if precise and tuning.PLAIN_ERROR < self.row_error * size * steps < 1e280:
+            given = self._rows, values, rewards, self.discount, self.row_error, self.threads
+            results, errors = precise_advantages(*given)
+            return results, np.divide(errors, self.row_error, out=errors)
         results = self.expectation(values)
         results *= self.discount
         results -= values[self.pairs.row_states]
         results += 0.0 if rewards is None else rewards
-        return results, np.full(len(results), 2 * self.vectors.magnitude(values))
+        return results, np.full(len(results), size)
 
     def precise_errors(self) -> float:
         return self.row_error

@@ -128,6 +128,7 @@ SHORTEST_RUN = 16  # steps between two such times
 VALUES_AT_ONCE = 2**17  # of the steps of a horizon that one call takes, so that they fit a cache
 KEPT_VALUES = 2**24  # of the later steps of a horizon, once one is asked for
 WRITTEN_CHAIN = 2_000_000  # the transitions of a policy that are written out to find its bias
+PLAIN_ERROR = 1e-9  # of values; beyond it, shared rows are worth refining in more precision
 SHARED_EFFORT = 0.1  # the patience of sweeps, where written rows could take over
 
 # Limits, doubt and soft choices

@@ -1,5 +1,7 @@
 """Rules whose answers are known in closed form, at the edges of what is shared and proved."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,47 @@ def test_a_first_step_that_always_ends():
         horizon=4,
     )
     assert mk.solve(mdp).values == pytest.approx([1, 1, 1], abs=1e-6)
+
+
+def bet(reward, noise):
+    return build(lambda x, w: {"x": x, "reward": reward(w)}, noise={"w": noise})
+
+
+@pytest.mark.parametrize("n", [81, 99, 365])
+def test_a_fair_lottery_is_worth_nothing(n):
+    mdp = bet(lambda w: np.where(w == 0, n - 1, -1), (range(n), np.full(n, 1 / n)))
+    assert mk.solve(mdp).values.tolist() == [0, 0]
+
+
+def test_a_bet_is_fair_as_a_whole_and_under_uncertainty():
+    odds = {1: 0.4, 0: 0.6}
+    assert not mk.solve(bet(lambda w: [np.where(w, 300.1, -199.9), -0.1], odds)).values.any()
+    fair = bet(lambda w: np.where(w, 3, -2), odds)
+    safe = mk.solve(fair, uncertainty=mk.Intervals(0.05))
+    assert abs(safe.value(0)) <= safe.error_bound < 1e-9
+    nearly = mk.solve(bet(lambda w: [np.where(w, 3e9, -2e9), 1], odds), discount=0.99, tol=0.01)
+    truth = (Fraction(0.4) * 3 * 10**9 - Fraction(0.6) * 2 * 10**9 + 1) / (1 - Fraction(0.99))
+    assert abs(nearly.value(0) - truth) <= nearly.error_bound
+
+
+def test_money_in_millions_is_proved_without_writing_the_rows_out():
+    capital, chances = np.geomspace(1e5, 5e7, 60), np.random.default_rng(0).dirichlet([1] * 9, 9)
+
+    def year(k, z, next_k, price):
+        spent = next_k - 0.9 * k
+        return {"k": next_k, "reward": price * z * k**0.6 - 4e5 - spent - spent**2 / k / 2}
+
+    state = {"k": capital, "z": mk.markov(np.linspace(0.5, 1.5, 9), chances)}
+    firm = build(
+        year, state=state, action={"next_k": capital}, noise={"price": {70: 0.3, 110: 0.7}}
+    )
+    best = mk.solve(firm, discount=0.95)
+    assert "_both" not in vars(firm.rows)
+    assert best.values.min() < 0 < 1e7 < best.values.max()
+    plain = mk.solve(mk.from_pairs(*firm.to_arrays(sparse=True)), discount=0.95)
+    np.testing.assert_allclose(best.values, plain.values, rtol=2e-12, atol=2e-6)
+
+
+def test_a_noise_needs_a_weight_for_each_value():
+    with pytest.raises(mk.ModelError, match="'w' has 3 values, but 2 weights"):
+        bet(lambda w: w, ([1, 2, 3], [0.5, 0.5]))

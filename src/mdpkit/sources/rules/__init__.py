@@ -24,7 +24,10 @@ from mdpkit.sources.status_line import status_line
 
 __all__ = ["from_rules", "grid", "markov"]
 
-_ON_A_GRID = "The values and their bound are those of the grid for {}, not of the continuous model."
+_ON_A_GRID = (
+    "The values and their bound are those of the grid for {}, not of the continuous model. A next "
+    "value beyond its ends is clipped, at no cost; rule such moves out with allowed."
+)
 
 
 @naming_unknown_keywords
@@ -48,7 +51,8 @@ def from_rules(
     key is a named reward. A reward may be a list of terms, which keeps independent noises apart.
 
     state, action: the values of each variable; for a state, also `markov(...)` or `grid(...)`.
-    noise: each is `{value: probability}`, a discrete SciPy distribution, or `(values, rule)`.
+    noise: each is `{value: probability}`, a discrete SciPy distribution, `(values, probabilities)`
+        or `(values, rule)`.
     allowed: a rule that says which actions a state has. A state with none is left out.
     labels: rules of the state variables, or collections of states.
     horizon: the number of steps. Rules may then take `t`, the step, which counts from 0.

@@ -78,7 +78,10 @@ def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
     same = {part for part, keys in parts.items() if 0 not in outputs.axes(*keys)}
     settled, moves = same if first.closed is None else set(), first.rows.n_bytes
     each = 1000 + n + sum(moves if part is _MOVES else 16 * n for part in parts.keys() - settled)
-    require_memory(horizon * each, f"A model of {n:,} pairs at each of {horizon:,} steps")
+    cure = (
+        "If only a few steps differ, build each of those once, and solve a list that repeats them."
+    )
+    require_memory(horizon * each, f"A model of {n:,} pairs at each of {horizon:,} steps", cure)
     model = dataclasses.replace(model, **reward_fields(_finite(first.means), outputs.main, model))
     # Rows that are shared within a step would be listed for each pair, if steps came together.
     size = first.rows.n_entries if first.shared_by_step else n

@@ -108,12 +108,17 @@ def _variable(kind: str, name: str, given: Any) -> Variable:
         return Variable(_listed(given[0], what), name, chances=given[1])
     if hasattr(given, "pmf") and hasattr(given, "ppf"):
         values, chances = _truncated(given, what)
+    elif isinstance(given, tuple) and len(given) == 2 and np.ndim(given[1]) == 1:
+        values, chances = given[0], as_floats(given[1], what)
+        if np.shape(values) != chances.shape:
+            raise ModelError(f"{what} has {np.size(values)} values, but {len(chances)} weights.")
     elif hasattr(given, "items"):
         values, chances = [*given.keys()], as_floats([p for _, p in given.items()], what)
     else:
         raise ModelError(
             f"{what} must be {{value: probability}}, a discrete SciPy distribution such as "
-            "poisson(4), or (values, rule). For a continuous one, list some points."
+            "poisson(4), (values, probabilities) or (values, rule). For a continuous one, list "
+            "some points."
         )
     if np.isnan(normal := normalised(chances, 0)).any() or not len(chances):
         raise ModelError(f"{what} {fault_of(chances)}")

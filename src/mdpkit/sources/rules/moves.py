@@ -43,9 +43,7 @@ class Moves:
             v.name: box.size(range(a + 1, len(box.state))) for a, v in enumerate(box.state)
         }
         self._variables = {variable.name: variable for variable in box.state}
-        self._roundings = 2 * len(
-            box.noise
-        )  # of a transition's probability, beside its groups' own
+        self._roundings = 2 * len(box.noise)  # of a probability, beside those of its groups
         self.groups = [self._group(keys) for keys in self._linked()]
         for axis, variable in enumerate(box.state):
             if variable.matrix is not None:
@@ -79,7 +77,8 @@ class Moves:
         self._allowed.add_indices(
             [p for p, size in zip(parts, sizes, strict=True) if size > 1], columns
         )
-        picks, roundings = Sparse.sure(columns), self._roundings + 6 * len(groups)
+        grids = sum(variable.continuous for variable in self._box.state)
+        picks, roundings = Sparse.sure(columns), self._roundings + 3 * len(noisy) + 3 * grids
         # A group with about a row for each pair shares nothing, so each pair takes its own.
         while stages and stages[-1].size > min(most, 2**31 - 1):
             picks = stages.pop().expand(picks, "This model's transitions share little, so it")

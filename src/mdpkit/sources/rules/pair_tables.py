@@ -18,6 +18,9 @@ from mdpkit.sources.rules.calling import Axes, Box, Rule
 from mdpkit.sources.rules.probing import probe
 
 _BYTES_PER_CELL, _BYTES_PER_PAIR = 60, 45  # to build and to solve
+_FEWER = (
+    "Each allowed pair takes memory: narrow them with allowed, or let a few actions move a grid."
+)
 
 
 class Permission:
@@ -118,7 +121,7 @@ class AllowedPairs:
     def add_rewards(
         self,
         offsets: tuple[Ints, Ints],
-        table: tuple[Floats, Floats],
+        table: tuple[Floats, ...],
         sums: tuple[Floats, ...],
         cells: range | None = None,
     ) -> None:
@@ -144,7 +147,9 @@ def shown(columns: dict[str, Any]) -> str:
 
 
 def _require_room(n_cells: int, n_pairs: int, n_actions: int, size: str) -> None:
-    require_memory(_BYTES_PER_CELL * n_cells + _BYTES_PER_PAIR * n_pairs, f"A model of {size}")
+    require_memory(
+        _BYTES_PER_CELL * n_cells + _BYTES_PER_PAIR * n_pairs, f"A model of {size}", _FEWER
+    )
     if max(n_cells, n_pairs, n_actions) > MOST_STATES:
         raise ModelError(f"The model has {size}; each may be at most {MOST_STATES:,}.")
 
@@ -198,6 +203,7 @@ def _add_rewards(
     start: int,
     table: Floats,
     table_errors: Floats,
+    table_sizes: Floats,
     sums: Floats,
     errors: Floats,
     sizes: Floats,
@@ -216,6 +222,6 @@ def _add_rewards(
             total, lost = two_sum(sums[at], table[place])
             sums[at] = total
             if len(sizes):
-                sizes[at] += abs(table[place])
+                sizes[at] += table_sizes[place] if len(table_sizes) else abs(table[place])
             if lost == lost:  # else the sum is infinite
                 errors[at] += abs(lost) + (table_errors[place] if len(table_errors) else 0.0)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from mdpkit.model.arrays import EPSILON, FAIR, Floats, frozen
-from mdpkit.model.means import Averaging
+from mdpkit.model.means import Averaging, weighted_means
 from mdpkit.model.transitions import added_errors
+from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.rules.calling import Box, Slice
@@ -45,7 +46,7 @@ def _add_term(
     direct = box.size(own) == per_state * box.size(range(len(box.state))) and not noises
     size = 0 if direct and box.holds_whole_states(axes) else box.size(own)
     require_memory(16 * size, f"Averaging {term[0]!r} over {size:,} states and actions")
-    table = np.empty(size), np.empty(size if noises else 0)
+    table = [np.empty(size * kept) for kept in (1, bool(noises), bool(noises and len(sums[2])))]
 
     def fill(part: Slice) -> None:
         cells = slice(part.cells.start, part.cells.stop)
@@ -59,27 +60,51 @@ def _add_term(
             if chances.size > by_cell.shape[1]:
                 chances = np.broadcast_to(chances, part.shape)
             weights = frozen(np.ascontiguousarray(chances).reshape(-1, by_cell.shape[1]))
-            _means(by_cell, weights, 2 * len(noises), table[0][cells], table[1][cells])
+            _average(by_cell, weights, 2 * len(noises), *(each[cells] for each in table))
         elif size:
             table[0][cells] = by_cell[:, 0]
         else:
-            allowed.add_rewards(offsets, (by_cell.ravel(), _NONE), sums, part.cells)
+            allowed.add_rewards(offsets, (by_cell.ravel(), _NONE, _NONE), sums, part.cells)
 
     box.each_slice(axes, fill)
     paid, errors, sizes = sums
     alike = bool(noises) and not len(errors) and table[1].max() <= _ALIKE * table[1].min() < np.inf
     errors = np.zeros(len(paid)) if noises and not (len(errors) or alike) else errors
     if size:
-        allowed.add_rewards(offsets, (frozen(table[0]), table[1]), (paid, errors, sizes))
+        allowed.add_rewards(offsets, (frozen(table[0]), *table[1:]), (paid, errors, sizes))
     return np.broadcast_to(table[1].max(), len(paid)) if alike else errors
 
 
-@kernel
-def _means(terms: Floats, weights: Floats, roundings: int, means: Floats, errors: Floats) -> None:
+def _average(
+    terms: Floats, weights: Floats, roundings: int, means: Floats, errors: Floats, sizes: Floats
+) -> None:
     """`weights` have a row for each of `terms`, or one for all, and were rounded `roundings` times.
 
-    A fair bet is worth exactly 0, and a sure reward is exact.
+    Plain sums serve, but where they are large or could be a fair bet. That is worth exactly 0,
+    unless `sizes` are wanted, because other terms are still to be added.
     """
+    listed, sizes = len(sizes) > 0, sizes if len(sizes) else np.empty(len(means))
+    _plain_means(terms, weights, roundings, means, errors, sizes)
+    doubtful = (errors > tuning.PLAIN_ERROR / 10) | (abs(means) < 2 * errors + FAIR * sizes)
+    if len(rows := np.flatnonzero(doubtful & (errors > 0) & (sizes < np.inf))):
+        chances = np.broadcast_to(weights, terms.shape)[rows]
+        offsets, paid = (
+            np.arange(len(rows) + 1) * terms.shape[1],
+            np.where(chances, terms[rows], 0.0),
+        )
+        means[rows], (rounding, _) = weighted_means(offsets, chances.ravel(), paid.ravel())
+        fair, weighing = means[rows] == 0, (2 * roundings + 1) * EPSILON * sizes[rows]
+        errors[rows] = (
+            weighing + (0.0 if rounding is None else rounding) + fair * FAIR * sizes[rows]
+        )
+        errors[rows[fair]] *= listed
+
+
+@kernel
+def _plain_means(
+    terms: Floats, weights: Floats, roundings: int, means: Floats, errors: Floats, sizes: Floats
+) -> None:
+    """A sure reward is exact."""
     count = terms.shape[1]
     for row in range(len(terms)):
         own, chances = terms[row], weights[row if len(weights) > 1 else 0]
@@ -95,6 +120,4 @@ def _means(terms: Floats, weights: Floats, roundings: int, means: Floats, errors
         error = (2 * count + 2 * roundings + 4) * EPSILON * size
         if mass == mass and not varied:
             total, mass, error = first, 1.0, 0.0
-        elif abs(total) <= FAIR * size < np.inf:
-            total = error = 0.0
-        means[row], errors[row] = total / mass, error
+        means[row], errors[row], sizes[row] = total / mass, error, size

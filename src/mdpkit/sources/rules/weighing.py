@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats, Ints, pointers
 from mdpkit.model.doubt import Doubt, Outcomes, outcome_keys
 from mdpkit.model.mdp import MDP
-from mdpkit.model.means import Averaging
+from mdpkit.model.means import Averaging, weighted_means
 from mdpkit.model.variables import Combinations
 from mdpkit.runtime import tuning
 from mdpkit.sources.rules.calling import Box
@@ -50,7 +50,6 @@ def _weighed(
     means, sizes = np.zeros((len(names), len(keys))), np.zeros((len(names), n_rows))
     cases = box.size(box.noise_axes)
     at_once = max(tuning.RULE_SLICE // max(cases, len(keys) // max(n_rows, 1)), 1)
-    roundings = 0
     for first in range(0, n_rows, at_once):
         poll()
         block = np.arange(first, min(first + at_once, n_rows))
@@ -60,15 +59,17 @@ def _weighed(
         own = slice(outcomes.row_ptr[first], outcomes.row_ptr[block[-1] + 1])
         count = own.stop - own.start
         places = np.searchsorted(keys[own], outcome_keys(rows, done, targets)).clip(0, count - 1)
-        masses = np.bincount(places, chances, count)
-        roundings = max(roundings, int(np.bincount(places).max(initial=0)))
+        order, offsets = (
+            np.argsort(places, kind="stable"),
+            pointers(np.bincount(places, None, count)),
+        )
         for i, name in enumerate(names):
             terms = [found[term].astype(float) for term in outputs.terms(name)]
-            sums = np.bincount(places, chances * sum(terms), count)
-            means[i, own] = np.nan_to_num(sums / masses, posinf=0, neginf=0)  # of closed pairs
+            paid = weighted_means(offsets, chances[order], np.sum(terms, axis=0)[order])[0]
+            means[i, own] = np.nan_to_num(paid, posinf=0, neginf=0)  # of closed pairs
             np.maximum.at(sizes[i], rows, np.nan_to_num(sum(map(abs, terms)), posinf=0))
     # Each weight has a rounded factor for each variable, and the mean is of two such sums.
-    roundings = 2 * (roundings + 4 * len(box.variables)) + len(outputs.keys) + 2
+    roundings = 8 * len(box.variables) + len(outputs.keys) + 4
     averaging, by_name = dict(mdp.averaging), dict(zip(names, means, strict=True))
     for name, size in zip(names, sizes, strict=True):
         for key in [None] * (name == own_name) + [name] * (name in mdp.named_row_rewards):
