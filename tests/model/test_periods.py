@@ -167,6 +167,7 @@ def test_every_question_agrees_with_the_oracle(make, large, seed):
         if large:
             patch.setattr(tuning, "PAIRS_AT_ONCE", int(rng.choice([1, 25])))
             patch.setattr(tuning, "WRITTEN_WORK", 0)
+            patch.setattr(tuning, "APART_CASES", 0)
         assert_every_question(*make(rng), rng)
 
 

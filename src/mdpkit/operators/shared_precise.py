@@ -67,7 +67,7 @@ def _precise_means(
 
 
 def _coarse(numbers: Floats) -> Floats:
-    return np.rint(numbers / _STEP) * _STEP  # type: ignore[no-any-return]
+    return np.rint(numbers / _STEP) * _STEP
 
 
 def _means(stage: Stage, chances: Floats, box: Floats, threads: int | None) -> Floats:

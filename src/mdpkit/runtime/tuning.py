@@ -117,6 +117,8 @@ DEVICE_THREADS = 256  # in a block of the grid
 # Models from rules
 RULE_SLICE = 2**17  # cells in one call of a rule, so that it works in a cache [perishable]
 PAIRS_AT_ONCE = 2**19  # of a model that changes with the step, built together
+APART_CASES, APART_NOISE = 20_000, 16  # the fewest rows, and most values of noises, for which
+# chances and outcomes that depend on different variables are stored apart [airline]
 POST_DECISION_STATES = 4  # for each pair; beyond that, a group's rows are not worth sharing
 VECTOR_SPEED = 8  # how many of a stage's products take as long as one sparse entry
 WRITTEN_WORK = 20_000  # a model with fewer pairs and cells is written out, if that stays small

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
+from mdpkit.runtime import tuning
 
 COIN = {0: 0.5, 1: 0.5}
 
@@ -111,3 +112,33 @@ def test_money_in_millions_is_proved_without_writing_the_rows_out():
 def test_a_noise_needs_a_weight_for_each_value():
     with pytest.raises(mk.ModelError, match="'w' has 3 values, but 2 weights"):
         bet(lambda w: w, ([1, 2, 3], [0.5, 0.5]))
+
+
+@pytest.mark.parametrize("horizon", [None, 9])
+@pytest.mark.parametrize("most_post", [0, 4])
+def test_chances_are_kept_apart_from_outcomes(monkeypatch, tmp_path, horizon, most_post):
+    """A queue whose service rate is chosen. At rate 0, nobody is served."""
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+    monkeypatch.setattr(tuning, "POST_DECISION_STATES", most_post)
+
+    def odds(event, rate, t=0):
+        return np.choose(event + 1, [rate / 8, 0.75 - rate / 8 - t / 64, 0.25 + t / 64])
+
+    def queue(apart_from):
+        monkeypatch.setattr(tuning, "APART_CASES", apart_from)
+        return build(
+            lambda x, rate, event: {"x": np.clip(x + event, 0, 11), "cost": x + rate**2},
+            state={"x": range(12), "day": mk.markov([0, 1], [[0.5, 0.5], [0.25, 0.75]])},
+            action={"rate": range(4)},
+            noise={"event": ([-1, 0, 1], odds)},
+            horizon=horizon,
+            discount=0.9,
+        )
+
+    apart, listed = queue(0), queue(np.inf)
+    assert len(apart.rows.sharing.cells) == 3 * len(listed.rows.sharing.cells)
+    mk.save(apart, tmp_path / "queue.mdpk")
+    expected = mk.solve(listed.written_out(), tol=1e-10).values
+    for mdp in apart, apart.written_out(), mk.load(tmp_path / "queue.mdpk"):
+        np.testing.assert_allclose(mk.solve(mdp).values, expected, rtol=0, atol=1e-6)
+    assert apart.transitions((0, 1), 2) == listed.transitions((0, 1), 2)

@@ -13,6 +13,8 @@ SIZES = {
     "treatment": 100,
     "reservoir": 100,
     "replenishment": 24,
+    "airline": 30,
+    "fishery": 45,
 }
 
 

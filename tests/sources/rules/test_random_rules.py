@@ -18,9 +18,9 @@ from tests.sources.rules.random_rules import RandomRules, bare
 SEEDS = st.integers(0, 2**32)
 PATHS = {
     "written": {},
-    "shared": {"WRITTEN_WORK": 0, "POST_DECISION_STATES": 10**6},
+    "shared": {"WRITTEN_WORK": 0, "POST_DECISION_STATES": 10**6, "APART_CASES": 0},
     "sliced": {"WRITTEN_WORK": 0, "POST_DECISION_STATES": 0, "RULE_SLICE": 5, "PAIRS_AT_ONCE": 1},
-    "threads": {"WRITTEN_WORK": 0, "RULE_SLICE": 16, "ENTRIES_PER_THREAD": 4},
+    "threads": {"WRITTEN_WORK": 0, "RULE_SLICE": 16, "ENTRIES_PER_THREAD": 4, "APART_CASES": 0},
 }
 
 

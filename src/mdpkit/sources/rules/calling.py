@@ -185,17 +185,18 @@ class Box:
         return each_in_parallel(visit, every, useful_threads(cases))
 
     def table(self, axes: Axes, dtype: type, cell: Callable[[Arguments], Any], what: str) -> Any:
-        """`cell` for every value of `axes`, which hold no noise, in C order."""
+        """`cell` for every value of `axes`, in C order."""
         require_memory(self.size(axes) * np.dtype(dtype).itemsize, what)
-        table: Any = np.empty(self.size(axes), dtype)
+        table: Any = np.empty(
+            (self.size(axes - self.noise_axes), self.size(axes & self.noise_axes)), dtype
+        )
 
         def fill(part: Slice) -> None:
-            table[part.cells.start : part.cells.stop].reshape(part.shape)[...] = cell(
-                part.arguments
-            )
+            own = table[part.cells.start : part.cells.stop]
+            own.reshape(part.shape)[...] = cell(part.arguments)
 
         self.each_slice(axes, fill)
-        return table
+        return table.ravel()
 
 
 def _chances_from(rule: Rule, arguments: Arguments, noise: str, axis: int) -> Floats:

@@ -60,6 +60,7 @@ class FaultyPair:
         for stage in reversed(rows.sharing.stages):
             own = stage.expand(own, "Explaining a fault")
         lost = (rows.sharing.cells[own.columns] < 0) & (outcomes[own.columns] & 1 == 0)
+        lost &= own.spelt_out().probabilities > 0
         every = Combinations(self._allowed.states.variables)
         ahead, noises = every.columns(outcomes[own.columns[lost][:1]] >> 1), dict[str, Any]()
         for keys in groups:

@@ -1,6 +1,7 @@
 """The next state's variables, in groups that move independently, and the rows that each shares."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from mdpkit.model.sharing import Sharing, Sparse, Stage
 from mdpkit.model.variables import positions
 from mdpkit.runtime import tuning
 from mdpkit.runtime.memory import require_memory
-from mdpkit.sources.rules.calling import Axes, Box, Slice
+from mdpkit.sources.rules.calling import Arguments, Axes, Box, Slice
 from mdpkit.sources.rules.outputs import Outputs
 from mdpkit.sources.rules.pair_tables import AllowedPairs, outer_sums
 
@@ -29,6 +30,7 @@ class Group(NamedTuple):
     table: Ints  # the row for each value of those
     outcomes: Ints  # of each column
     rows: Sparse | None  # None where row i is sure of column i
+    cases: Axes = frozenset()  # each column has an outcome, and each row a mean, for each of these
 
     @property
     def n_rows(self) -> int:
@@ -61,28 +63,32 @@ class Moves:
         sizes = [len(group.outcomes) for group in groups]
         require_memory(40 * math.prod(sizes), f"Laying out {math.prod(sizes):,} next states")
         noisy = [i for i, group in enumerate(groups) if group.rows]
-        noisy.sort(key=lambda i: groups[i].n_rows / sizes[i])
+        cases = [self._box.size(group.cases) for group in groups]
+        noisy.sort(key=lambda i: groups[i].n_rows * cases[i] / sizes[i])
         most = tuning.POST_DECISION_STATES * pairs.n_rows // self._box.n_steps
         stages, most = [], max(most, math.prod(sizes))
         for i in noisy:
             rows = groups[i].rows
             assert rows is not None
-            stages.append(Stage(rows, sizes[i], math.prod(sizes[:i]), math.prod(sizes[i + 1 :])))
-            sizes[i] = rows.n_rows
+            outer, inner = math.prod(sizes[:i]), cases[i] * math.prod(sizes[i + 1 :])
+            stages.append(Stage(rows, sizes[i] // cases[i], outer, inner))
+            sizes[i] = rows.n_rows * cases[i]
         require_memory(
             8 * pairs.n_rows * (1 if math.prod(sizes) < 2**62 else math.inf), "This model"
         )
         columns: Ints = np.zeros(pairs.n_rows, np.int32 if math.prod(sizes) < 2**31 else np.int64)
-        parts = [(g.axes, g.table, math.prod(sizes[i + 1 :])) for i, g in enumerate(groups)]
-        self._allowed.add_indices(
-            [p for p, size in zip(parts, sizes, strict=True) if size > 1], columns
-        )
+        parts = []
+        for i, (group, count) in enumerate(zip(groups, cases, strict=True)):
+            stride = math.prod(sizes[i + 1 :])
+            parts += [(group.axes, group.table, count * stride)] * (group.n_rows > 1)
+            parts += [(group.cases, np.arange(count), stride)] * (count > 1)
+        self._allowed.add_indices(parts, columns)
         grids = sum(variable.continuous for variable in self._box.state)
         picks, roundings = Sparse.sure(columns), self._roundings + 3 * len(noisy) + 3 * grids
         # A group with about a row for each pair shares nothing, so each pair takes its own.
         while stages and stages[-1].size > min(most, 2**31 - 1):
             picks = stages.pop().expand(picks, "This model's transitions share little, so it")
-        staged = (groups[i].axes for i in noisy[: len(stages)])
+        staged = (groups[i].axes | groups[i].cases for i in noisy[: len(stages)])
         self.shared_by_step = self._box.timed and any(0 in axes for axes in staged)
         if len(picks.row_ptr):
             picks = Sparse(
@@ -114,48 +120,43 @@ class Moves:
         noises, grids = axes & box.noise_axes, sum(self._is_grid(key) for key in keys)
         what = f"Finding the next {' and '.join(keys)} of {box.size(axes - noises):,} cases"
         if not (noises or grids):
-            table = box.table(
-                axes, np.int64, lambda given: self._sure(keys, self._outputs(given)), what
+            outcomes, table = _distinct(
+                box.table(axes, np.int64, partial(self._outcomes, keys), what)
             )
-            outcomes, table = _distinct(table)
             return Group(keys, axes, table, outcomes, None)
-        many = box.size(axes - noises) > tuning.RULE_SLICE
-        if keys == ["done"] and many and (group := self._endings(axes, noises, what)):
-            return group
         sizes = (len(self._variables[key].values) if key != "done" else 2 for key in keys)
-        width = min(box.size(noises) * 2**grids, math.prod(sizes) + 2)
+        width = min(box.size(noises) * 2**grids, (most := math.prod(sizes)) + 2)
+        cases, odds = self._outputs.own_axes(*keys) - noises, self._outputs.odds(noises) - noises
+        apart = not (grids or cases & odds) and box.size(cases) <= most and box.size(odds) > 1
+        many = (
+            box.size(axes - noises) > tuning.APART_CASES and box.size(noises) <= tuning.APART_NOISE
+        )
+        if apart and many and (group := self._by_noise(keys, noises, cases, odds, what)):
+            return group
         require_memory(box.size(axes - noises) * (24 + 24 * min(width, 32)), what)
         return _shared(
             keys, axes - noises, box.each_slice(axes, lambda p: self._rows(keys, noises, p))
         )
 
-    def _endings(self, axes: Axes, noises: Axes, what: str) -> Group | None:
-        """The chances of going on and of `done`, which cost no more than the number of a row.
-
-        None if some are unsound, or either never happens.
+    def _by_noise(
+        self, keys: list[str], noises: Axes, cases: Axes, odds: Axes, what: str
+    ) -> Group | None:
+        """For chances and outcomes that depend on different variables: each value of the noises is
+        a column, so that neither is repeated for the other. None if some chances are unsound.
         """
-        box, count = self._box, self._box.size(axes - noises)
-        require_memory(64 * count, what)
-        table = np.empty((count, 2))
-
-        def fill(part: Slice) -> list[float]:
-            done, chances = (
-                self._outputs(part.arguments)["done"],
-                box.chances(noises, part.arguments),
-            )
-            sums = [(chances * (done == side)).sum(tuple(box.noise_axes)) for side in (False, True)]
-            own = table[part.cells.start : part.cells.stop].reshape(
-                *part.shape[: len(box.known)], 2
-            )
-            own[..., 0], own[..., 1] = sums
-            return [each.max() for each in sums]
-
-        if not (np.max(box.each_slice(axes, fill), axis=0) > 0).all():
+        box, count, width = self._box, self._box.size(odds), self._box.size(noises)
+        require_memory(32 * width * (count + box.size(cases)), what)
+        chances = box.table(odds | noises, float, partial(box.chances, noises), what)
+        if np.isnan(chances.sum()):
             return None
-        self._roundings += box.size(noises)
-        sides = np.tile(np.arange(2, dtype=np.int32), count)
-        rows = Sparse(frozen(np.arange(0, 2 * count + 1, 2)), frozen(sides), frozen(table.ravel()))
-        return Group(["done"], axes - noises, np.arange(count, dtype=np.int32), np.arange(2), rows)
+        outcomes = box.table(cases | noises, np.int64, partial(self._outcomes, keys), what)
+        columns = frozen(np.tile(np.arange(width, dtype=np.int32), count))
+        rows = Sparse(frozen(np.arange(0, width * count + 1, width)), columns, frozen(chances))
+        by_noise = outcomes.reshape(-1, width).T.ravel()
+        return Group(keys, odds, np.arange(count, dtype=np.int32), by_noise, rows, cases)
+
+    def _outcomes(self, keys: list[str], given: Arguments) -> Any:
+        return self._sure(keys, self._outputs(given))
 
     def _is_grid(self, key: str) -> bool:
         return key != "done" and self._variables[key].continuous

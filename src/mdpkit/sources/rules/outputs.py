@@ -41,8 +41,15 @@ class Outputs:
 
     def axes(self, *keys: Any) -> Axes:
         """Of these outputs, and of the probabilities of their noises."""
-        own = frozenset[int]().union(*(self._axes[key] for key in keys))
-        return own.union(*(self._chance_axes.get(axis, ()) for axis in own))
+        own = self.own_axes(*keys)
+        return own | self.odds(own)
+
+    def own_axes(self, *keys: Any) -> Axes:
+        return frozenset[int]().union(*(self._axes[key] for key in keys))
+
+    def odds(self, noises: Axes) -> Axes:
+        """What the probabilities of these depend on."""
+        return frozenset[int]().union(*(self._chance_axes.get(axis, ()) for axis in noises))
 
     def _flat(self, found: Mapping[str, Any]) -> dict[Any, Any]:
         flat: dict[Any, Any] = {}
