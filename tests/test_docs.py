@@ -1,9 +1,10 @@
 """Runs each page's Python blocks and `mdpkit` commands, in order, in an empty folder.
 
-On the pages that show results, a text block right after the code is what that prints; "..." stands
-for any text.
+A text block right after the code is what that prints; "..." stands for any text. A block whose
+language is followed by a file's name is saved as that file, or with a further name as that sheet.
 """
 
+import csv
 import doctest
 import re
 import shlex
@@ -11,17 +12,50 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from xlsxwriter import Workbook
 
 from mdpkit.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHOWING_RESULTS = "tutorial.md", "cli.md"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+MEASURED_CHART = "speed.png"  # the one picture that a benchmark draws, and not its page
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.M | re.DOTALL)
-IMAGE = re.compile(r"!\[[^]]*\]\(images/(.*?)\)")
+FILE = re.compile(r"^```\w+ (\S+) ?(\S*)\n(.*?)^```", re.M | re.DOTALL)
+IMAGE = re.compile(r"!\[[^]]*\]\([^)]*images/(.*?)\)")
 COMMAND = re.compile(r"(?:^|&& )mdpkit (.*)", re.MULTILINE)
-LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)[^)]*\)")
+LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)#?([^)]*)\)")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def save_files(text):
+    books = {}
+    for file, sheet, contents in FILE.findall(text):
+        if not sheet:
+            Path(file).write_text(contents, encoding="utf-8")
+            continue
+        if file not in books:
+            books[file] = Workbook(file, {"strings_to_numbers": True})
+        cells = books[file].add_worksheet(sheet)
+        for number, row in enumerate(csv.reader(contents.splitlines(), skipinitialspace=True)):
+            cells.write_row(number, 0, row)
+    for book in books.values():
+        book.close()
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.M | re.DOTALL)
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    found = LINK.findall(re.sub(r"`[^`]*`", "", prose(page)))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+def anchors(page):
+    """Those that GitHub gives to the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @each_page
@@ -30,6 +64,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "80")
     pyplot.switch_backend("agg")
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    save_files(text)
     for block in BLOCK.finditer(text):
         if block[1] == "python":
             lines_before = "\n" * text.count("\n", 0, block.start(2))  # for tracebacks
@@ -38,16 +73,20 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
             for command in COMMAND.findall(block[2].replace("\\\n", " ")):
                 assert main(shlex.split(command, comments=True)) == 0, command
         printed = capsys.readouterr().out
-        if block[3] and page.name in SHOWING_RESULTS:
+        if block[3]:
             assert doctest.OutputChecker().check_output(block[3], printed, doctest.ELLIPSIS), (
                 printed
             )
     pyplot.close("all")
-    if page.name in SHOWING_RESULTS:
-        assert [name for name in IMAGE.findall(text) if not Path(name).exists()] == []
+    assert {name for name in IMAGE.findall(text) if not Path(name).exists()} <= {MEASURED_CHART}
 
 
 @each_page
 def test_the_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+    assert [file for file, _ in links(page) if not file.exists()] == []
+    assert [(file, name) for file, name in links(page) if name and name not in anchors(file)] == []
+
+
+def test_the_readme_leads_to_every_page_and_a_page_to_every_picture():
+    assert set(ROOT.glob("docs/*.md")) <= {file for file, _ in links(ROOT / "README.md")}
+    assert set(ROOT.glob("docs/images/*")) <= {file for page in PAGES for file, _ in links(page)}
