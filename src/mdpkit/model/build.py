@@ -114,9 +114,8 @@ def _with_rewards(entries: Entries, draft: Draft, tidy: bool) -> tuple[Entries, 
         return entries._replace(rewards=_read_only(paid, np.float64)), done
     twice = frozen(entries.targets.repeat(2)), frozen(entries.probabilities.repeat(2))
     halves = frozen(draft.rewards.halves(entries.row_ptr).ravel())
-    return Entries(
-        frozen(2 * entries.row_ptr), *twice, halves
-    ), done if done is None else done.repeat(2)
+    doubled = Entries(frozen(2 * entries.row_ptr), *twice, halves)
+    return doubled, None if done is None else done.repeat(2)
 
 
 def _check_named(name: str, rewards: Floats, faults: RowFaults) -> None:

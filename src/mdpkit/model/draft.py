@@ -1,12 +1,12 @@
 """A model as a source hands it over: numbered, but not yet checked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints, owners
+from mdpkit.model.arrays import Bools, Floats, Ints, owners, pointers
 from mdpkit.model.metadata import Metadata
 
 
@@ -55,29 +55,23 @@ class Draft:
     intervals: tuple[Floats, Floats] | None = None  # by entry; a probability may then be NaN
     counts: Floats | None = None  # one per entry, if the model is fitted to a log
 
+    def keeping(self, rows: Bools) -> "Draft":
+        """With only the marked rows. It must have no intervals, counts or places."""
+        lengths = np.diff(self.row_ptr)
+        entries = rows.repeat(lengths) if lengths[~rows].any() else slice(None)
 
-class Grouping(NamedTuple):
-    """Entries gathered into rows. `order` lists them row by row; None if they already are."""
+        def rest(rewards: Rewards) -> Rewards:
+            parts = zip(rewards, (rows, entries), strict=True)
+            return Rewards._make(None if part is None else part[kept] for part, kept in parts)
 
-    row_states: Ints
-    row_actions: Ints
-    row_ptr: Ints
-    order: Ints | None
-
-
-def group_entries(states: Ints, actions: Ints, n_actions: int) -> Grouping:
-    """Gather entries, each given with the numbers of its state and action, into rows."""
-    starts = _run_starts(states, actions)
-    pairs = states[starts].astype(np.int64) * n_actions + actions[starts]
-    order = None
-    if (pairs[1:] <= pairs[:-1]).any() and not np.diff(np.sort(pairs)).all():  # a row is scattered
-        order = np.argsort(states.astype(np.int64) * n_actions + actions, kind="stable")
-        states, actions = states[order], actions[order]
-        starts = _run_starts(states, actions)
-    return Grouping(states[starts], actions[starts], np.append(starts, len(states)), order)
-
-
-def _run_starts(states: Ints, actions: Ints) -> Ints:
-    changes = np.ones(len(states), bool)
-    changes[1:] = (states[1:] != states[:-1]) | (actions[1:] != actions[:-1])
-    return np.flatnonzero(changes)
+        return replace(
+            self,
+            row_states=self.row_states[rows],
+            row_actions=self.row_actions[rows],
+            row_ptr=pointers(lengths[rows]),
+            targets=self.targets[entries],
+            probabilities=self.probabilities[entries],
+            done=None if self.done is None else self.done[entries],
+            rewards=rest(self.rewards),
+            named_rewards={name: rest(rewards) for name, rewards in self.named_rewards.items()},
+        )

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Ints
+from mdpkit.model.arrays import Bools, Ints
 
 MOST_LISTED = 100  # of each kind of fault
+Words = str | Callable[[int], str]  # a fault, or the fault at each position
 
 
 class Faults:
@@ -31,6 +32,13 @@ class Faults:
         for position in faulty[:MOST_LISTED].tolist():
             self.add(explain(position), rank(position))
         self._unlisted += max(len(faulty) - MOST_LISTED, 0)
+
+    def report(self, faulty: Bools, place: Callable[[int], str], words: Words) -> None:
+        """Record a fault at the `place` of each marked position."""
+        self.add_each(
+            np.flatnonzero(faulty),
+            lambda at: f"{place(at)}: {words if isinstance(words, str) else words(at)}",
+        )
 
     def __bool__(self) -> bool:
         return bool(self._found)

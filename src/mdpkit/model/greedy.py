@@ -53,20 +53,16 @@ class Greedy:
         merits = self._merits(mdp)
         if mdp.periods is None or horizon is None:
             return Policy(mdp.rows, self._rule(mdp, merits, None))
-        policy = Policy(mdp.rows, horizon=horizon)
-        for left in range(1, horizon + 1):
-            policy.add(left, self._rule(mdp, merits, mdp.period(horizon - left).closed))
-        return policy
+        return Policy.by_step(
+            mdp.rows, horizon, lambda step: self._rule(mdp, merits, mdp.period(step).closed)
+        )
 
     def _rule(self, mdp: MDP, merits: Floats, closed: Bools | None) -> Rule:
-        rows, states, offered = mdp.rows, mdp.rows.row_states, np.ones(mdp.n_pairs, bool)
-        if closed is not None:
-            offered = ~closed | ~rows.states_with(~closed)[states]
+        rows, offered = mdp.rows, mdp.rows.offered(closed)
         best = rows.best_rows(merits, offered)
         if not self.epsilon:
             return best
-        shares: Floats = offered / np.bincount(states, offered)[states]
-        return self.epsilon * shares + (1 - self.epsilon) * rows.marking(best)
+        return self.epsilon * rows.evenly(offered) + (1 - self.epsilon) * rows.marking(best)
 
     def _merits(self, mdp: MDP) -> Floats:
         """For each row; more is better."""
@@ -146,9 +142,8 @@ def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
     acting = np.flatnonzero(~mdp.rows.terminal)
     cells = np.zeros(mdp.n_states, np.int64)
     try:
-        places = np.array([[*leaves(states[state])] for state in acting.tolist()]) - np.array(
-            firsts
-        )
+        numbers = np.array([[*leaves(states[state])] for state in acting.tolist()])
+        places = numbers - np.array(firsts)
         cells[acting] = np.ravel_multi_index(tuple(places.T), counts)
     except (TypeError, ValueError):
         return None
@@ -157,17 +152,12 @@ def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
 
 def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
     """An environment may show more than its model has, as Blackjack does once a hand is bust."""
-    table, lenient, used = (
-        np.zeros((mdp.n_states, mdp.n_actions)),
-        mdp.about.observed is not None,
-        0,
-    )
+    table, lenient = np.zeros((mdp.n_states, mdp.n_actions)), mdp.about.observed is not None
     entries = [*_by_state(given, mdp)]
     found = _states_by_name(mdp, [state for state, _ in entries])
     for (state, entry), states in zip(entries, found, strict=True):
         if not states and not lenient:
             mdp.state_index.position(state)
-        used += bool(states)
         if isinstance(entry, dict):
             for action, value in entry.items():
                 table[states, mdp.action_index.position(action)] = as_floats(value, "Q")
@@ -175,7 +165,7 @@ def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
             table[states] = entry
         else:
             raise ModelError(f"Q[{state!r}] is {entry}; give one number for each action.")
-    if entries and not used:
+    if entries and not any(found):
         mdp.state_index.position(entries[0][0])
     return table
 

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError, naming_unknown_keywords
-from mdpkit.model.alignment import aligned, axis_labels
-from mdpkit.model.arrays import Bools, Floats, Ints, as_floats, frozen, owners
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen, owners
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
 from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.export import dense_arrays, pair_arrays
@@ -20,6 +19,7 @@ from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
 from mdpkit.model.means import Averaging
 from mdpkit.model.metadata import Metadata
 from mdpkit.model.names import NameIndex, unknown_name
+from mdpkit.model.reward_forms import read_rewards
 from mdpkit.model.transitions import Transitions
 
 
@@ -36,8 +36,20 @@ class Transition(NamedTuple):
 class MDP:
     """A finite Markov decision process. Get one from `from_gym`, `from_table`, `load` and so on.
 
-    A *row* is a state-action pair. Rows are sorted by state, then by action. If the model changes
-    with the step, its transitions and rewards are those of step 0; see `at`.
+    It is immutable; see `replace`. A *row* is a state-action pair, and rows are sorted by state,
+    then by action. If the model changes with the step, its transitions and rewards are those of
+    step 0; see `at`.
+
+    Attributes
+    ----------
+    states, actions : the names, in order.
+    discount, minimize, horizon : the defaults for `solve`; a `horizon` of None is no limit.
+    start : a probability for each state, or None.
+    labels : by name, a boolean mask over the states, for `until=` and `reach=`.
+    terminal_rewards : for each state, its value if it has no actions; None if all are 0.
+    about : where the model came from: its `name`, `notes`, `step_limit` and so on.
+
+    The other fields are the stored form, which the solvers read.
     """
 
     states: Sequence[Any]
@@ -67,18 +79,22 @@ class MDP:
 
     @property
     def n_states(self) -> int:
+        """The number of states."""
         return len(self.states)
 
     @property
     def n_actions(self) -> int:
+        """The number of distinct actions; a state may have only some."""
         return len(self.actions)
 
     @property
     def n_pairs(self) -> int:
+        """The number of state-action pairs."""
         return self.rows.n_rows
 
     @property
     def n_transitions(self) -> int:
+        """The number of outcomes of all the pairs."""
         return self.rows.n_entries + (self.endings.n_entries if self.endings else 0)
 
     @property
@@ -88,7 +104,7 @@ class MDP:
 
     @property
     def named_rewards(self) -> dict[str, Floats]:
-        """The reward structures, in the same order."""
+        """By name, each further reward structure, in the order of `rewards`."""
         return {name: self._as_given(each, 0.0) for name, each in self.named_row_rewards.items()}
 
     def _as_given(self, by_row: Floats, forbidden: float) -> Floats:
@@ -103,14 +119,16 @@ class MDP:
 
     @cached_property
     def state_index(self) -> NameIndex:
+        """Finds the position of a name in `states`."""
         return NameIndex(self.states, "state")
 
     @cached_property
     def action_index(self) -> NameIndex:
+        """Finds the position of a name in `actions`."""
         return NameIndex(self.actions, "action")
 
     def actions_in(self, state: Any) -> list[Any]:
-        """The actions of `state`; a terminal state has none."""
+        """A list of the names of the actions in `state`; a terminal state has none."""
         own = self.rows_of(state)
         shut = False if self.closed is None else self.closed[own]
         return [self.actions[a] for a in np.where(shut, -1, self.row_actions[own]) if a >= 0]
@@ -151,7 +169,7 @@ class MDP:
         return pair_arrays(self) if sparse else dense_arrays(self)
 
     def at(self, step: int) -> "MDP":
-        """The model that holds at `step`, by itself."""
+        """The `MDP` that holds at `step`, counted from 0, as one that never changes."""
         if self.periods is None:
             return self
         period = self.from_step(step)
@@ -170,7 +188,7 @@ class MDP:
         return self.over(self.periods[step:], sampled=not step)
 
     def over(self, periods: Sequence["MDP"], sampled: bool = True) -> "MDP":
-        """With these steps, which have its pairs. Unless `sampled`, its rules no longer hold."""
+        """The model with these steps, which have its pairs; without its rules unless `sampled`."""
         return dataclasses.replace(
             periods[0],
             **{name: getattr(self, name) for name in ("discount", "minimize", "start", "labels")},
@@ -180,10 +198,11 @@ class MDP:
         )
 
     def period(self, step: int) -> "MDP":
-        """Whose rows, rewards and `closed` pairs are those of `step`."""
+        """The `MDP` whose rows, rewards and `closed` pairs are those of `step`."""
         return self if self.periods is None else self.periods[step]
 
     def require_one_period(self, what: str) -> None:
+        """Refuse `what` with a `ModelError`, if the model changes with the step."""
         if self.periods is not None:
             raise ModelError(
                 f"{what} needs a model that is the same at every step, but this one changes. For "
@@ -227,8 +246,7 @@ class MDP:
         if not isinstance(rewards, str):
             if any(not np.array_equal(p.row_rewards, self.row_rewards) for p in self.periods or ()):
                 self.require_one_period("One table of rewards")
-            table = as_floats(self._aligned(rewards), "rewards")
-            return changed._with_rewards(*self._rewards_from(table))
+            return changed._with_rewards(*read_rewards(self, rewards))
         if rewards not in self.named_row_rewards:
             raise ModelError(unknown_name("reward structure", rewards, self.named_row_rewards))
         changed = changed._with_rewards(self.named_row_rewards[rewards], None, rewards)
@@ -239,38 +257,6 @@ class MDP:
         """Whether only each pair's mean is left of rewards that may have differed within it."""
         listed = self.entry_rewards if name is None else (self.doubt or Doubt()).rewards.get(name)
         return listed is None and self.averaging.get(name, Averaging()).sizes is not None
-
-    def _aligned(self, rewards: Any) -> Any:
-        """A labelled table or series, by state and action; or by pair, if its labels are pairs."""
-        labels = axis_labels(rewards)
-        if labels is None or len(labels) != 1:
-            return aligned(rewards, "rewards", self.state_index, self.action_index)
-        if isinstance(labels[0], range) and len(labels[0]) != self.n_states:
-            return rewards
-        if hasattr(rewards, "unstack") and self.state_index.find(labels[0][0]) is None:
-            rewards = rewards.unstack() if getattr(rewards.index, "nlevels", 1) == 2 else rewards
-        return aligned(rewards, "rewards", self.state_index, self.action_index)
-
-    def _rewards_from(self, table: Floats) -> tuple[Floats, Floats | None]:
-        """By row and, if the table is by state, by terminal state too."""
-        shape = self.n_states, self.n_actions
-        if table.shape == shape:
-            return table[self.rows.row_states, self.row_actions], None
-        given = np.arange(self.n_pairs) if self.given_rows is None else self.given_rows
-        readings: list[tuple[Floats, Floats | None]] = []
-        if table.shape == (self.n_states,):
-            readings.append((table[self.rows.row_states], table))
-        if table.shape == given.shape:
-            readings.append((np.empty(self.n_pairs), None))
-            readings[-1][0][given[given >= 0]] = table[given >= 0]
-        if readings and np.array_equal(readings[0][0], readings[-1][0], equal_nan=True):
-            return readings[0]
-        if readings:
-            raise ModelError(f"The rewards could be per state or per pair; give a {shape} table.")
-        raise ModelError(
-            f"The rewards have shape {table.shape}; give a {shape} table, {self.n_states} numbers "
-            f"(per state) or {len(given)} (per pair)."
-        )
 
     def _with_rewards(
         self, rewards: Floats, by_state: Floats | None, name: str | None = None
@@ -300,7 +286,7 @@ class MDP:
         ).without_forbidden()
 
     def without_forbidden(self) -> "MDP":
-        """Check new rewards, and drop the pairs that they forbid."""
+        """The model with its rewards checked, and without the pairs that they forbid."""
         faults = RowFaults(self.states, self.actions, self.rows.row_states, self.row_actions)
         forbidden = forbidden_rows(self.row_rewards, self.minimize, faults)
         paid = checked_terminal_rewards(self.terminal_rewards, forbidden, self.minimize, faults)
@@ -309,7 +295,7 @@ class MDP:
         return changed.keeping(np.flatnonzero(~forbidden)) if forbidden.any() else changed
 
     def written_out(self) -> "MDP":
-        """With every transition listed, if the rows are shared."""
+        """The model with every transition listed, if the rows are shared."""
         if self.periods is not None:
             return self._each_period(MDP.written_out)
         rows = getattr(self.rows, "written", self.rows)

@@ -1,15 +1,14 @@
 """What an environment shows, as the name of a state; and what it shows in each state."""
 
 import hashlib
-from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.variables import record
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
@@ -36,23 +35,11 @@ def name_of(thing: Any) -> Any:
         keys = tuple(sorted(thing, key=str))
         parts = map(name_of, map(thing.__getitem__, keys))
         if keys and all(isinstance(key, str) and key.isidentifier() for key in keys):
-            return record(keys, tuple(parts))
+            return record("Parts", keys, parts)
         return tuple(zip(map(name_of, keys), parts, strict=True))
     if isinstance(thing, set):
         return frozenset(map(name_of, thing))
     return name_of(np.asarray(thing)) if hasattr(thing, "__array__") else thing
-
-
-def record(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return _record_type(fields)._make(values)
-
-
-@cache
-def _record_type(fields: tuple[str, ...]) -> Any:
-    """No module holds this type, so its values say how to pickle them."""
-    base = namedtuple("Parts", fields, rename=True)  # type: ignore[misc]
-    pickled = {"__slots__": (), "__reduce__": lambda self: (record, (fields, tuple(self)))}
-    return type("Parts", (base,), pickled)
 
 
 def leaves(name: Any) -> Iterator[Any]:

@@ -52,6 +52,16 @@ class Pairs:
         """Which states own one of the marked rows."""
         return self.first_rows(rows) >= 0
 
+    def offered(self, closed: Bools | None) -> Bools:
+        """The rows that are not `closed`; all of them, in a state that would have none."""
+        if closed is None:
+            return np.ones(self.n_rows, bool)
+        return ~closed | ~self.states_with(~closed)[self.row_states]
+
+    def evenly(self, rows: Bools) -> Floats:
+        """The chance of each row, if each state takes any of its marked ones."""
+        return np.divide(rows, np.bincount(self.row_states, rows)[self.row_states], dtype=float)
+
     def first_rows(self, rows: Bools | None = None) -> Ints:
         """Each state's first marked row, or -1."""
         if rows is None:

@@ -31,6 +31,14 @@ class Policy:
         if rule is not None:
             self._starts, self._latest = [1], (0, rule)
 
+    @classmethod
+    def by_step(cls, pairs: Pairs, horizon: int, rule_at: Callable[[int], Rule]) -> "Policy":
+        """From the rule of each step, counted from 0."""
+        policy = cls(pairs, horizon=horizon)
+        for steps_left in range(1, horizon + 1):
+            policy.add(steps_left, rule_at(horizon - steps_left))
+        return policy
+
     @property
     def stationary(self) -> bool:
         return self.horizon is None

@@ -1,6 +1,7 @@
 """Policies as users give them, turned into rows of the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import cycle, islice, pairwise
 from typing import Any
 
@@ -36,7 +37,7 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     if callable(given):
         return _from_function(mdp, PolicyFunction(mdp, given, horizon is not None), horizon)
     given = _by_label(mdp, given, horizon)
-    steps = steps_of(mdp, given, horizon)
+    steps = _steps_of(mdp, given, horizon)
     if steps is None:
         return Policy(mdp.rows, _rule(mdp, given))
     table, expected = np.asarray(given), (steps if horizon is None else horizon, mdp.n_states)
@@ -47,15 +48,17 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
             f"With a horizon, a 2-D integer policy is steps x states: {expected}, "
             f"not {table.shape}. For a table of probabilities, use floats."
         )
-    return _by_step(mdp, table.__getitem__, steps)
+    read = _rule if table.ndim == 3 else _rows
+    return Policy.by_step(mdp.rows, steps, lambda step: read(mdp, table[step]))
 
 
 def _from_function(mdp: MDP, function: PolicyFunction, horizon: int | None) -> Policy:
+    def rule(step: int | None = None, steps: int = 1) -> Rule:
+        return _rows(mdp, _steady(mdp, function.actions(step), function.action, step, steps))
+
     if horizon is None or not function.takes_step:
-        return Policy(mdp.rows, _rows(mdp, _steady(mdp, function.actions(), function.action)))
-    return _by_step(
-        mdp, lambda t: _steady(mdp, function.actions(t), function.action, t, horizon), horizon
-    )
+        return Policy(mdp.rows, rule())
+    return Policy.by_step(mdp.rows, horizon, partial(rule, steps=horizon))
 
 
 def _steady(
@@ -79,24 +82,10 @@ def _steady(
     return actions
 
 
-def _by_step(mdp: MDP, table_at: Callable[[int], Any], steps: int) -> Policy:
-    policy = Policy(mdp.rows, horizon=steps)
-    for steps_left in range(1, steps + 1):
-        table = table_at(steps - steps_left)
-        policy.add(steps_left, _rows(mdp, table) if table.ndim == 1 else _rule(mdp, table))
-    return policy
-
-
 def uniform_by_step(mdp: MDP, horizon: int) -> Policy:
     """Among the actions that each step has."""
-    policy, states = Policy(mdp.rows, horizon=horizon), mdp.rows.row_states
-    for steps_left in range(1, horizon + 1):
-        closed = mdp.period(horizon - steps_left).closed
-        taken = np.ones(mdp.n_pairs, bool)
-        if closed is not None:
-            taken = ~closed | ~mdp.rows.states_with(~closed)[states]
-        policy.add(steps_left, taken / np.bincount(states, taken)[states])
-    return policy
+    rows = mdp.rows
+    return Policy.by_step(rows, horizon, lambda t: rows.evenly(rows.offered(mdp.period(t).closed)))
 
 
 def require_open_actions(mdp: MDP, policy: Policy, horizon: int, ignored: Bools | None) -> None:
@@ -110,7 +99,7 @@ def require_open_actions(mdp: MDP, policy: Policy, horizon: int, ignored: Bools 
                 raise ModelError(f"At step {step}: {missing_action(mdp.at(step), state, action)}")
 
 
-def steps_of(mdp: MDP, given: Any, horizon: int | None = None) -> int | None:
+def _steps_of(mdp: MDP, given: Any, horizon: int | None = None) -> int | None:
     """How many steps a table of steps x states has; None for any other form of policy.
 
     Such a table holds integers. Without a horizon, so may one of states x actions. One of
@@ -225,7 +214,7 @@ def _by_label(mdp: MDP, given: Any, horizon: int | None) -> Any:
         if chosen.dtype.kind in "iuf" and _are_positions(mdp, labels[0], np.unique(chosen)):
             return choices
         return dict(zip((states.names[i] for i in positions), chosen.tolist(), strict=True))
-    if steps_of(mdp, given, horizon) is not None and isinstance(labels[0], range):
+    if _steps_of(mdp, given, horizon) is not None and isinstance(labels[0], range):
         table = np.full((len(labels[0]), mdp.n_states), -1)
         table[:, label_positions(labels[1], states, what)] = np.asarray(given)
         return table

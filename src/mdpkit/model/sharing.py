@@ -141,9 +141,7 @@ class Space:
         size, dtype = spare + (self.parts * lines + 2) * NARROW, np.float32 if within else float
         roomy = within is not None and 2 * len(within._room) >= size
         room: Any = within._room.view(dtype) if within and roomy else np.empty(size, dtype)
-        room = room[
-            -room.ctypes.data % 64 // room.itemsize :
-        ]  # so that lanes straddle no cache lines
+        room = room[-room.ctypes.data % 64 // room.itemsize :]  # lanes straddle no cache lines
         self._room: Any = room
         self.post: Floats = frozen(room[starts[len(stages) % 2] :][: sizes[-1]])
         first_rows = accumulate((stage.rows.n_rows for stage in stages), initial=0)

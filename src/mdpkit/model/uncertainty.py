@@ -48,7 +48,7 @@ def _require_number(given: Any, what: str, most: float) -> None:
 
 @dataclass(frozen=True)
 class Intervals(Uncertainty):
-    """Each probability may move by `width` either way, within 0 to 1."""
+    """For `uncertainty=`: each probability may move by `width` either way, within 0 to 1."""
 
     width: float
 
@@ -65,7 +65,7 @@ class Intervals(Uncertainty):
 
 @dataclass(frozen=True)
 class L1(Uncertainty):
-    """The sum of |p - q| over a pair's transitions is at most `distance`."""
+    """For `uncertainty=`: the sum of |p - q| over a pair's transitions is at most `distance`."""
 
     distance: float
 
@@ -83,7 +83,7 @@ class L1(Uncertainty):
 
 @dataclass(frozen=True)
 class Confidence(Uncertainty):
-    """Exact binomial (Clopper-Pearson) intervals from the counts of a fitted model.
+    """For `uncertainty=`: exact binomial (Clopper-Pearson) intervals from a fitted model's counts.
 
     All hold together with probability `level`: each of the transitions of the pairs that have
     several gets an equal share of the risk, half at each end (Bonferroni).

@@ -1,7 +1,9 @@
 """Names that are made of variables: a tuple of their values, or the bare value if there is one."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import namedtuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, overload
 
 import numpy as np
@@ -125,3 +127,16 @@ def name_from(names: Sequence[Any], given: Mapping[str, Any], kind: str) -> Any:
         raise ModelError(f"The {kind}'s variables {known}, but these were given: {[*given]}.")
     bare = isinstance(names, Combinations) and len(fields) == 1
     return given[fields[0]] if bare else tuple(given[field] for field in fields)
+
+
+def record(kind: str, fields: tuple[str, ...], values: Iterable[Any]) -> Any:
+    """A named tuple, of a type that is made here."""
+    return _record_type(kind, fields)._make(values)
+
+
+@cache
+def _record_type(kind: str, fields: tuple[str, ...]) -> Any:
+    """No module holds this type, so its values say how to pickle them."""
+    base = namedtuple(kind, fields, rename=True)  # type: ignore[misc]
+    pickled = {"__slots__": (), "__reduce__": lambda self: (record, (kind, fields, tuple(self)))}
+    return type(kind, (base,), pickled)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.model.arrays import Bools, Floats, Ints, owners, pointers
-from mdpkit.model.draft import Draft, Rewards, group_entries
+from mdpkit.model.draft import Draft, Rewards
 
 
 class Listing(NamedTuple):
@@ -22,35 +22,45 @@ class Listing(NamedTuple):
     intervals: tuple[Floats, Floats] | None = None
 
     def draft(
-        self, states: Sequence[Any], actions: Sequence[Any], place: Callable[[int], str] | None
+        self, states: Sequence[Any], actions: Sequence[Any], place: Callable[[int], str]
     ) -> Draft:
         """Gather the entries into rows. `place(entry)` says where the user wrote an entry."""
-        *rows, order = group_entries(self.sources, self.choices, len(actions))
-        row_states, row_actions, row_ptr = rows
+        sources, choices, order = self.sources, self.choices, None
+        starts = _run_starts(sources, choices)
+        pairs = sources[starts].astype(np.int64) * len(actions) + choices[starts]
+        if (pairs[1:] <= pairs[:-1]).any() and not np.diff(np.sort(pairs)).all():  # scattered
+            order = np.argsort(sources.astype(np.int64) * len(actions) + choices, kind="stable")
+            sources, choices = sources[order], choices[order]
+            starts = _run_starts(sources, choices)
 
         def gathered(per_entry: Any) -> Any:
             return per_entry if per_entry is None or order is None else per_entry[order]
 
         def locate(row: int, entry: int | None) -> str:
-            assert place is not None
-            entry = int(row_ptr[row]) if entry is None else entry
+            entry = int(starts[row]) if entry is None else entry
             return place(entry if order is None else int(order[entry]))
 
         return Draft(
             states,
             actions,
-            row_states,
-            row_actions,
-            row_ptr,
+            sources[starts],
+            choices[starts],
+            np.append(starts, len(sources)),
             gathered(self.targets),
             gathered(self.probabilities),
             Rewards(per_entry=gathered(self.rewards)),
             gathered(self.done),
             intervals=self.intervals and (gathered(self.intervals[0]), gathered(self.intervals[1])),
             named_rewards={k: Rewards(None, gathered(v)) for k, v in self.named_rewards.items()},
-            locate=locate if place else None,
+            locate=locate,
             owned=True,
         )
+
+
+def _run_starts(states: Ints, actions: Ints) -> Ints:
+    changes = np.ones(len(states), bool)
+    changes[1:] = (states[1:] != states[:-1]) | (actions[1:] != actions[:-1])
+    return np.flatnonzero(changes)
 
 
 def configured(
@@ -73,6 +83,11 @@ def positions_in(wanted: Collection[Any], names: Sequence[Any]) -> Ints:
     """Where each of `wanted` stands in `names`, which holds them all."""
     position = dict(zip(names, range(len(names)), strict=True))
     return np.fromiter(map(position.__getitem__, wanted), np.int32, len(wanted))
+
+
+def joined_keys(major: Ints, minor: Ints) -> Ints:
+    """One number for each pair of 32-bit ones."""
+    return (major.astype(np.int64) << 32) + minor
 
 
 def found_in(wanted: Ints, among: Ints) -> Ints:

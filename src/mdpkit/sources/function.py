@@ -42,14 +42,14 @@ def from_function(
     progress: bool | None = None,
     rescale: bool = False,
 ) -> MDP:
-    """The model of every state that can be reached from `start`, a state or a dict of chances.
+    """The `MDP` of every state that can be reached from `start`, a state or a dict of chances.
 
     `actions(state)` lists a state's actions, none if it is terminal; a plain list serves for all
     states. `outcomes(state, action)` lists `(next_state, probability[, reward[, done]])`.
     Each of `labels` is a test of a state, or a collection of states; each of `named_rewards` is a
     function of a state and an action. With `states`, exactly those are explored.
     `progress` counts states on standard error after a second: by default, if that is a terminal.
-    `rescale` divides the probabilities of each action by their sum.
+    More than `max_states` are an error. The other keywords are as in `from_table`.
     """
     if not callable(actions):
         everywhere = given_names(actions, "action")

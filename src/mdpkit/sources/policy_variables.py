@@ -66,12 +66,12 @@ def _located(table: FrameTable, columns: Sequence[int], index: NameIndex, meant:
     located[matches["row"].to_numpy()] = matches["position"].to_numpy()
 
     def explain(row: int) -> str:
-        cells = (f"{table.headers[at]}={table.cells[at][int(row)]}" for at in columns)
-        return f"{table.place(int(row))}: there is no {index.kind} with {', '.join(cells)}."
+        cells = (f"{table.headers[at]}={table.cells[at][row]}" for at in columns)
+        return f"there is no {index.kind} with {', '.join(cells)}."
 
     if (unknown := meant & (located < 0)).any():
         problems, filled = Faults(), np.any([table.filled(at) for at in columns], axis=0)
-        problems.add_each(np.flatnonzero(unknown & filled), explain)
+        problems.report(unknown & filled, table.place, explain)
         problems.raise_if_any()
     return located
 

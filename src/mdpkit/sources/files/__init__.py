@@ -48,7 +48,7 @@ def load(
     actions: Iterable[Any] | None = None,
     labels: Mapping[str, Any] | None = None,
 ) -> MDP:
-    """The model in a file, whose format comes from its extension and contents, or from `format`.
+    """The `MDP` in a file, whose format comes from its extension and contents, or from `format`.
 
     `discount`, `minimize` and `start` replace the file's own, and `labels` add to its own.
     `columns`, `sheet`, `layout`, `states` and `actions` are for tables and arrays, as in
@@ -81,7 +81,7 @@ def load(
 def save(
     mdp: MDP, path: str | PathLike[str], *, format: str | None = None, force: bool = False
 ) -> list[str]:
-    """Write `mdp` in the format of the extension, or `format`; return what that format dropped.
+    """Write `mdp` in the format of the extension, or `format`; return a list of what it dropped.
 
     A failure leaves any old file whole. Only `force` replaces a workbook that we did not write.
     """

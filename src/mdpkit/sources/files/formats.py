@@ -33,7 +33,6 @@ FORMATS = {
     "npz": Format((".npz",), "variables"),
     "matlab": Format((".mat",), "variables"),
 }
-_ALIASES = {"storm": "storm-explicit", "explicit": "prism", "numstates": "cs747", "course": "cs747"}
 _COMPANIONS = ".lab", ".srew", ".trew", ".sta", ".rew", ".rews", ".rewt"
 _LANGUAGES = ".prism", ".pm", ".nm", ".sm", ".jani"
 _MAGIC = {
@@ -57,7 +56,7 @@ _HEAD = 2**15
 def named_format(name: str) -> str:
     """The format that the user means by a name or an extension."""
     key = name.lower().lstrip(".")
-    found = key if key in FORMATS else _ALIASES.get(key) or format_by_name(Path(f"model.{key}"))
+    found = key if key in FORMATS else format_by_name(Path(f"model.{key}"))
     if found is None:
         raise ModelError(f"There is no format {name!r}. Choose from {', '.join(FORMATS)}.")
     return found

@@ -1,6 +1,6 @@
 """Line-based formats, parsed a column at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,7 +10,7 @@ import polars as pl
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
-from mdpkit.model.faults import Faults
+from mdpkit.model.faults import Faults, Words
 from mdpkit.sources.files.checkers import not_an_mdp
 from mdpkit.sources.files.numerals import parse_real
 from mdpkit.sources.files.opening import Request
@@ -50,14 +50,10 @@ class Lines:
         self.problems.raise_if_any()
         raise AssertionError
 
-    def report(self, faulty: Any, explain: str | Callable[[int], str]) -> None:
+    def report(self, faulty: Any, words: Words) -> None:
         """Record a fault on each marked line."""
-        self.problems.add_each(
-            pl.Series(faulty).arg_true().to_numpy(),
-            lambda line: (
-                f"{self.place(line)}: " + (explain if isinstance(explain, str) else explain(line))
-            ),
-        )
+        if (marked := pl.Series(faulty)).any():
+            self.problems.report(marked.fill_null(False).to_numpy(), self.place, words)
 
     def expect(self, faulty: Any, form: str) -> None:
         """Record that the marked lines are not of this form."""
@@ -120,9 +116,8 @@ class Lines:
         low, high = words.str.extract_groups(_INTERVAL).struct.unnest()
         if low.null_count() == len(low):
             return None
-        return self.reals(low.fill_null(words), what, named), self.reals(
-            high.fill_null(words), what, named
-        )
+        low, high = low.fill_null(words), high.fill_null(words)
+        return self.reals(low, what, named), self.reals(high, what, named)
 
 
 def read_lines(request: Request, path: Path | None = None, problems: Faults | None = None) -> Lines:

@@ -16,10 +16,11 @@ from mdpkit.model.metadata import Metadata
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.counts import checked_count
 from mdpkit.sources.gym import envs, layout
-from mdpkit.sources.gym.describe import box_bounds
+from mdpkit.sources.gym.actions import read_actions
 from mdpkit.sources.gym.dynamics import Outcomes, Puppet, is_noisy, step_all
 from mdpkit.sources.gym.interpolation import Grid, GridController
 from mdpkit.sources.gym.presets import PRESETS, GridSettings
+from mdpkit.sources.gym.spaces import box_bounds
 
 _NOISY_SAMPLES = 10
 _BYTES_PER_ENTRY, _BYTES_PER_POINT = 64, 400  # at the peak of building
@@ -45,7 +46,7 @@ def discretize(
     start: Any = None,
     **make_kwargs: Any,
 ) -> MDP:
-    """Approximate continuous dynamics on a grid; its solution acts on raw observations.
+    """A grid `MDP` that approximates continuous dynamics; its solution acts on raw observations.
 
     Each action is taken from each grid point, and the state that it reaches is shared among the
     corners of its cell. Gymnasium's classic control tasks need no further arguments.
@@ -76,10 +77,8 @@ def discretize(
     if env is None:
         if not hasattr(bounds, "__len__") or not len(bounds):
             raise ModelError("A step function needs bounds=: one (low, high) for each dimension.")
-        step, about = (
-            envs.as_env(source, make_kwargs),
-            Metadata(name=getattr(source, "__name__", "")),
-        )
+        step = envs.as_env(source, make_kwargs)
+        about = Metadata(name=getattr(source, "__name__", ""))
         spans = layout.read_spans([bounds], len(bounds))
     else:
         puppet, about, vectorized = Puppet(env), envs.about_env(env), False
@@ -88,9 +87,7 @@ def discretize(
             start = resets
         declared = None if settings.state_of else box_bounds(env.observation_space)
         spans = layout.read_spans([bounds, preset.bounds, declared], puppet.n_dimensions)
-    action_names, env_actions = layout.read_actions(
-        settings.actions, getattr(env, "action_space", None)
-    )
+    action_names, env_actions = read_actions(settings.actions, getattr(env, "action_space", None))
 
     counts = layout.read_bins(settings.bins, len(spans))
     _check_size(counts, len(env_actions))

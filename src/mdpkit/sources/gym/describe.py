@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from mdpkit.sources.gym import envs
+from mdpkit.sources.gym.spaces import box_bounds
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,6 @@ def describe_env(source: Any, **make_kwargs: Any) -> EnvDescription:
         threshold=about.threshold,
         continuous=envs.is_continuous(env),
     )
-
-
-def box_bounds(space: Any) -> tuple[tuple[float, float], ...]:
-    """The bounds as they were typed: 0.07, not its nearest float32."""
-    if not hasattr(space, "low"):
-        return ()
-    low, high = (
-        np.ravel(side).astype(str).astype(float).tolist() for side in (space.low, space.high)
-    )
-    return tuple(zip(low, high, strict=True))
 
 
 def _space_text(space: Any) -> str:

@@ -1,7 +1,7 @@
 """`explore`: the model of a finite environment that has no table."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,13 +20,13 @@ from mdpkit.model.names import NameIndex, ordered_names
 from mdpkit.model.observations import name_of
 from mdpkit.sources.counts import checked_count
 from mdpkit.sources.drafting import positions_in
-from mdpkit.sources.gym import envs, layout, spaces
+from mdpkit.sources.gym import envs
+from mdpkit.sources.gym.actions import finite_actions
 from mdpkit.sources.gym.observer import Observer
-from mdpkit.sources.gym.search import Brief, Search
+from mdpkit.sources.gym.search import Search
 from mdpkit.sources.gym.snapshots import Changed, Place, borrowed
+from mdpkit.sources.gym.stepping import Brief
 from mdpkit.sources.status_line import status_line
-
-_MOST_ACTIONS = 10_000
 
 
 def explore(
@@ -40,7 +40,7 @@ def explore(
     progress: bool | None = None,
     **make_kwargs: Any,
 ) -> MDP:
-    """The model of any finite environment, found by taking every action in every state.
+    """The `MDP` of any finite environment, found by taking every action in every state.
 
     It is exact if steps are deterministic, and else fitted to samples. Truncation is ignored, and
     the environment is left as it was. The solution plays in the real environment.
@@ -63,7 +63,7 @@ def explore(
     brief = Brief(
         env,
         key,
-        *_actions(env, None if callable(actions) else actions),
+        *finite_actions(env, None if callable(actions) else actions),
         None if samples is None else checked_count(samples, "samples", least=1),
         None if max_states is None else checked_count(max_states, "max_states", least=1),
         actions if callable(actions) else None,
@@ -71,22 +71,6 @@ def explore(
     with status_line(progress) as show:
         search = _searched(brief, show)
     return build(replace(_draft(brief, search), discount=discount))
-
-
-def _actions(env: Any, given: Any) -> tuple[Sequence[Any], Sequence[Any]]:
-    """Their names, and what `step` takes for each."""
-    space, levels = env.action_space, spaces.levels(env.action_space)
-    if given is not None:
-        listed = layout.read_actions(given, space)
-        if levels is None or len(listed[0]) != math.prod(map(len, levels)):
-            return listed  # all of them keep the space's order, as a learner's table does
-    if levels is None or math.prod(map(len, levels)) > _MOST_ACTIONS:
-        raise ModelError(
-            f"{envs.env_name(env)} has too many actions to try them all: {space!s:.80}. List some "
-            "in actions=; or if its states are continuous too, use discretize."
-        )
-    names = spaces.members(space)
-    return names, [spaces.member(name, space) for name in names]
 
 
 def _searched(brief: Brief, show: Callable[[str], None]) -> Search:
@@ -114,19 +98,19 @@ def _draft(brief: Brief, search: Search) -> Draft:
     targets, rewards, done = zip(*(outcome for tally in tallies for outcome in tally), strict=True)
     counts = np.array([n for tally in tallies for n in tally.values()], float)
     used = sorted({*search.visits, *targets})  # a check may have glimpsed others
-    states = ordered_names(names := [search.states[number] for number in used])
+    states = ordered_names(names := [search.stepper.states[number] for number in used])
     with suppress(TypeError):
         states = states if isinstance(states, range) else tuple(sorted(states))
-    about, shown = _about(brief, search), [search.shown[number] for number in used]
+    about, shown = _about(brief, search), [search.stepper.shown[number] for number in used]
     renamed = names != shown or not search.observable
     n_observations = math.prod(n for _, n in about.observed) if about.observed else None
     if renamed and len({*shown}) == len(used) == n_observations:
         # A table with a row for each state then means the same as one for each observation.
         states = tuple(names[i] for i in sorted(range(len(used)), key=shown.__getitem__))
-    places, visits = np.zeros(len(search.states), np.int32), search.visits.values()
+    places, visits = np.zeros(len(search.stepper.states), np.int32), search.visits.values()
     places[used], start = positions_in(names, states), np.zeros(len(states))
     start[places[[*search.starts]]] = [*search.starts.values()]
-    observations = [search.observations[used[i]] for i in places[used].argsort()]
+    observations = [search.stepper.observations[used[i]] for i in places[used].argsort()]
     observer = Observer(
         partial(_locate, NameIndex(states, "state")),
         observations if search.observable else None,
@@ -167,7 +151,7 @@ def _about(brief: Brief, search: Search) -> Metadata:
         resets = search.starts.total()
         notes.append(f"The start, and so its value, is estimated from {resets:,} resets.")
     about = envs.about_env(brief.env)
-    if search.cut_in and not search.step_limit:
+    if search.stepper.cut_in and not search.step_limit:
         notes.append("The environment truncates some episodes itself, which these values ignore.")
     limit = min(filter(None, (about.step_limit, search.step_limit)), default=None)
     return replace(about, fitted=search.random, notes=tuple(notes), step_limit=limit)

@@ -4,15 +4,17 @@ The change happens inside `step`, so `P` lacks it. States are (observation, sett
 `settled` says that this first move has been made.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from mdpkit.model.arrays import owners, pointers
-from mdpkit.model.draft import Draft, Rewards
+from mdpkit.model.draft import Draft
 from mdpkit.model.names import NameIndex
 from mdpkit.sources.gym.observer import Observer
+from mdpkit.sources.gym.outcome_table import read_table
 
 # An observation is (cell * 5 + passenger's place) * 4 + destination.
 _N_OBSERVATIONS, _PER_CELL, _N_STANDS, _ABOARD = 500, 20, 4, 4
@@ -20,38 +22,26 @@ _STAND_CELLS = (0, 4, 20, 23)
 _OBSERVATIONS = NameIndex(range(_N_OBSERVATIONS), "observation")
 
 
-def with_fickle_passenger(plain: Draft, chance: float) -> Draft:
+def with_fickle_passenger(plain: Draft, table: Any, chance: float) -> Draft:
     """Two copies of the plain taxi: the first move with the passenger leads into the second."""
-    assert plain.done is not None
-    assert plain.rewards.per_entry is not None
-    entries = np.arange(len(plain.targets))
-    settles = _carries(plain.row_states[owners(plain.row_ptr)], plain.targets)
 
-    # Each settling entry splits in four: the destination stays, or turns into one of the others.
-    splits = pointers(np.where(settles, _N_STANDS, 1))
-    origin = owners(splits)
-    turn = np.arange(len(origin)) - splits[origin]
-    rest, destination = np.divmod(plain.targets[origin], _N_STANDS)
-    targets = rest * _N_STANDS + (destination + turn) % _N_STANDS
-    shares = np.where(turn > 0, chance / (_N_STANDS - 1), 1 - chance * settles[origin])
+    def outcomes(seen: int, settled: bool, listed: Any) -> Iterator[tuple[Any, ...]]:
+        for probability, target, *rest in listed:
+            settles, aim = not settled and bool(_carries(seen, target)), target % _N_STANDS
+            shares = [1 - chance, *[chance / (_N_STANDS - 1)] * (_N_STANDS - 1)] if settles else [1]
+            for turn, share in enumerate(shares):  # the destination stays, or turns into another
+                turned = target - aim + (aim + turn) % _N_STANDS
+                yield probability * share, (turned, settled or settles), *rest
 
-    both = np.append(origin, entries)
-    return Draft(
-        states=tuple((seen, settled) for settled, seen in product((False, True), plain.states)),
-        actions=plain.actions,
-        row_states=np.append(plain.row_states, plain.row_states + _N_OBSERVATIONS),
-        row_actions=np.tile(plain.row_actions, 2),
-        row_ptr=np.append(splits[plain.row_ptr], len(origin) + plain.row_ptr[1:]),
-        targets=np.append(
-            targets + _N_OBSERVATIONS * settles[origin], plain.targets + _N_OBSERVATIONS
-        ),
-        probabilities=np.append(plain.probabilities[origin] * shares, plain.probabilities),
-        rewards=Rewards(per_entry=plain.rewards.per_entry[both]),
-        done=plain.done[both],
+    doubled = {
+        (seen, settled): {a: [*outcomes(seen, settled, table[seen][a])] for a in plain.actions}
+        for settled, seen in product((False, True), plain.states)
+    }
+    return replace(
+        read_table(doubled),
         start=None if plain.start is None else np.append(plain.start, 0 * plain.start),
         labels={name: np.tile(mask, 2) for name, mask in plain.labels.items()},
         about=plain.about,
-        owned=True,
     )
 
 

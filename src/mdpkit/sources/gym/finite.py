@@ -13,11 +13,12 @@ from mdpkit.model.defaults import start_distribution
 from mdpkit.model.draft import Draft
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import NameIndex, given_names
+from mdpkit.sources.drafting import configured
 from mdpkit.sources.gym import envs
 from mdpkit.sources.gym.blackjack import BLACKJACK_OBSERVER, blackjack_draft
 from mdpkit.sources.gym.fickle_taxi import FICKLE_OBSERVER, with_fickle_passenger
 from mdpkit.sources.gym.observer import Observer
-from mdpkit.sources.gym.outcome_table import close_end_states, read_table
+from mdpkit.sources.gym.outcome_table import read_table, without_end_rows
 from mdpkit.sources.gym.toy_text import annotate
 
 
@@ -31,7 +32,7 @@ def from_gym(
     rescale: bool = False,
     **make_kwargs: Any,
 ) -> MDP:
-    """The exact model of a Gymnasium environment.
+    """The exact `MDP` of a Gymnasium environment.
 
     `source` is an id (other keywords go to `gymnasium.make`), an environment, wrapped or not,
     anything else with a table `P`, or the table itself:
@@ -56,10 +57,9 @@ def from_gym(
 
     index = NameIndex(draft.states, "state")
     own, chosen = start_distribution(draft.start, index), start_distribution(start, index)
-    close_end_states(draft, [starts for starts in (own, chosen) if starts is not None])
-    draft.start = own if chosen is None else chosen
-    draft.discount, draft.minimize, draft.rescale = discount, minimize, bool(rescale)
-    return build(draft)
+    draft = without_end_rows(draft, [starts for starts in (own, chosen) if starts is not None])
+    start = own if chosen is None else chosen
+    return build(configured(draft, discount, minimize, start, None, rescale))
 
 
 def _orders_keys(names: Sequence[Any] | None, table: Any) -> bool:
@@ -95,7 +95,7 @@ def _env_draft(env: Any) -> Draft:
     if blackjack:
         _observe_with(draft, BLACKJACK_OBSERVER)
     elif kind == "TaxiEnv" and getattr(owner, "fickle_passenger", False):
-        draft = with_fickle_passenger(draft, min(max(owner.fickle_probability, 0), 1))
+        draft = with_fickle_passenger(draft, owner.P, min(max(owner.fickle_probability, 0), 1))
         _observe_with(draft, FICKLE_OBSERVER)
     return draft
 

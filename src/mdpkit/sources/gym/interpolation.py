@@ -21,11 +21,8 @@ class Grid:
         self.n_points = math.prod(len(axis.points) for axis in axes)
         lines = [(*p, 2 * p[-1] - p[-2]) if periodic else p for _, p, periodic in axes]
         wraps = np.array([axis.periodic for axis in axes], bool)
-        self.layout = (
-            np.concatenate(lines, dtype=float),
-            pointers(np.array([*map(len, lines)])),
-            wraps,
-        )
+        starts = pointers(np.array([*map(len, lines)]))
+        self.layout = np.concatenate(lines, dtype=float), starts, wraps
 
     def points(self) -> Floats:
         """Every point's coordinates, one row each."""
@@ -61,11 +58,8 @@ class GridController:
             merits = np.zeros((mdp.n_states, mdp.n_actions))
             merits[mdp.rows.row_states, mdp.row_actions] = solution.weights
         n_axes = len(self.grid.axes)
-        state, corners, weights = (
-            np.empty(n_axes),
-            np.empty(2**n_axes, np.int32),
-            np.empty(2**n_axes),
-        )
+        state, weights = np.empty(n_axes), np.empty(2**n_axes)
+        corners = np.empty(2**n_axes, np.int32)
 
         def choose(observation: Any, step: int) -> Any:
             try:

@@ -1,23 +1,18 @@
-"""Reads the arguments that lay out a grid's axes and actions."""
+"""Reads the arguments that lay out a grid's axes."""
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import product
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.metadata import Axis
-from mdpkit.model.names import given_names
-from mdpkit.model.observations import name_of
 from mdpkit.sources.counts import checked_count
-from mdpkit.sources.gym.describe import box_bounds
 
 Span = tuple[float, float]
 
-_DEFAULT_POINTS, _MOST_DEFAULT_BINS, _DEFAULT_LEVELS = 40_000, 200, 5
+_DEFAULT_POINTS, _MOST_DEFAULT_BINS = 40_000, 200
 _PRACTICALLY_INFINITE = 1e30  # some spaces write "unbounded" as the largest float32
 
 
@@ -83,39 +78,3 @@ def make_axes(
         )
         for d in dimensions
     )
-
-
-def read_actions(actions: Any, space: Any) -> tuple[Sequence[Any], Sequence[Any]]:
-    """The actions' names, and what `step` takes for each. A step function has no `space`."""
-    ranges = box_bounds(space)
-    if ranges and (actions is None or isinstance(actions, Integral)):
-        levels = checked_count(_DEFAULT_LEVELS if actions is None else actions, "actions", least=2)
-        if not (np.isfinite(ranges).all() and levels ** len(ranges) <= 100_000):
-            raise ModelError(f"Cannot spread a grid over the actions {space}; list actions=.")
-        actions = list(product(*(np.linspace(*span, levels).round(12).tolist() for span in ranges)))
-    elif isinstance(actions, Integral):
-        actions = range(checked_count(actions, "actions", least=1))
-    elif actions is None and np.ndim(getattr(space, "n", [])) == 0 and space.shape == ():
-        actions = range(space.start, space.start + space.n)
-    if not isinstance(actions, Sequence | np.ndarray) or not len(actions):
-        raise ModelError("Say which actions to try: actions= takes a list, or their number.")
-
-    names = actions if isinstance(actions, range) else given_names(map(_name, actions), "action")
-    if space is None:
-        return names, list(actions)
-    return names, [_env_action(action, space) for action in actions]
-
-
-def _name(action: Any) -> Any:
-    if not isinstance(action, list | tuple | np.ndarray | np.generic):
-        return name_of(action)
-    numbers = np.ravel(action).tolist()
-    return numbers[0] if len(numbers) == 1 else tuple(numbers)
-
-
-def _env_action(action: Any, space: Any) -> Any:
-    if space.shape and np.size(action) == math.prod(space.shape):
-        action = np.array(action, space.dtype).reshape(space.shape)
-    if not space.contains(action):
-        raise ModelError(f"The action {action!r} is not in the environment's {space}.")
-    return action

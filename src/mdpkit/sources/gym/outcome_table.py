@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Floats, Ints, owners, pointers
+from mdpkit.model.arrays import Floats, Ints, pointers
 from mdpkit.model.draft import Draft, Rewards
 from mdpkit.model.names import ordered_names
+from mdpkit.sources.drafting import positions_in
 
 # Packing checks each outcome's length and types at C speed.
 _OUTCOME = struct.Struct("=dqd?7x")
@@ -50,29 +51,20 @@ def read_table(table: Any, states: Sequence[Any] | None = None) -> Draft:
     )
 
 
-def close_end_states(draft: Draft, starts: Sequence[Floats]) -> None:
-    """Drop the rows of states that are no start, and that only `done` transitions enter.
+def without_end_rows(draft: Draft, starts: Sequence[Floats]) -> Draft:
+    """Without the rows of states that are no start, and that only `done` transitions enter.
 
     `starts` are the start distributions in question. Without any, the first state may be a start.
     """
     assert draft.done is not None
-    assert draft.rewards.per_entry is not None
     n, possible = len(draft.states), draft.probabilities > 0
     if not len(draft.targets) or draft.targets.min() < 0 or draft.targets.max() >= n:
-        return  # `build` names the fault
+        return draft  # `build` names the fault
     closed = np.zeros(n, bool)
     closed[draft.targets[possible & draft.done]] = True
     closed[draft.targets[possible & ~draft.done]] = False
     closed[np.any(starts, axis=0) if starts else 0] = False
-    if not closed.any():
-        return
-    rows = ~closed[draft.row_states]
-    entries = rows[owners(draft.row_ptr)]
-    draft.row_states, draft.row_actions = draft.row_states[rows], draft.row_actions[rows]
-    draft.row_ptr = pointers(np.diff(draft.row_ptr)[rows])
-    draft.targets, draft.probabilities = draft.targets[entries], draft.probabilities[entries]
-    draft.rewards = Rewards(per_entry=draft.rewards.per_entry[entries])
-    draft.done = draft.done[entries]
+    return draft.keeping(~closed[draft.row_states]) if closed.any() else draft
 
 
 def _as_dict(level: Any, place: str) -> dict[Any, Any]:
@@ -100,9 +92,8 @@ def _positions(keys: list[Any], names: Sequence[Any]) -> Ints:
     rounds = len(keys) // max(len(names), 1)
     if keys == list(names) * rounds:
         return np.tile(np.arange(len(names)), rounds)
-    positions = {name: position for position, name in enumerate(names)}
     try:
-        return np.fromiter(map(positions.__getitem__, keys), np.int64, len(keys))
+        return positions_in(keys, names)
     except KeyError as missing:
         raise ModelError(f"P has the state {missing}, which states= does not list.") from None
 

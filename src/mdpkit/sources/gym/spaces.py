@@ -1,4 +1,4 @@
-"""The members of Gymnasium's finite spaces, by the names that `name_of` gives them."""
+"""Gymnasium's spaces: their bounds, and the members of finite ones, as `name_of` names them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -35,6 +35,16 @@ def levels(space: Any) -> list[range] | None:
 def _is_unbounded(space: Any) -> bool:
     sides = [space.low, space.high] if hasattr(space, "low") else 0
     return bool((np.abs(np.array(sides, float)) >= _PRACTICALLY_INFINITE).any())
+
+
+def box_bounds(space: Any) -> tuple[tuple[float, float], ...]:
+    """The bounds as they were typed: 0.07, not its nearest float32."""
+    if not hasattr(space, "low"):
+        return ()
+    low, high = (
+        np.ravel(side).astype(str).astype(float).tolist() for side in (space.low, space.high)
+    )
+    return tuple(zip(low, high, strict=True))
 
 
 def members(space: Any) -> Sequence[Any]:

@@ -26,14 +26,14 @@ def from_arrays(
     named_rewards: Mapping[str, Any] | None = None,
     rescale: bool = False,
 ) -> MDP:
-    """A model from its transition probabilities `P` and its rewards `R`.
+    """An `MDP` from its transition probabilities `P` and its rewards `R`.
 
     `P` is `P[state, action, next]` (`layout="sas"`), `P[action][state, next]` (`"ass"`), which may
     be a list of sparse matrices, or `P[state, next, action]` (`"ssa"`). `layout` is needed only
     where several fit. `R`, like each of `named_rewards`, has shape (states,), (states, actions), or
     that of `P`. Dicts and pandas objects, at any level, are matched by name.
     A row of `None`, or a reward of `-inf`, marks an action that a state lacks.
-    `rescale` divides each row by its sum.
+    `rescale` divides each row by its sum. The other keywords are as in `from_table`.
     """
     draft = arrays_draft(P, R, layout, states, actions, named_rewards or {}, rescale)
     return build(configured(draft, discount, minimize, start, labels, rescale))
@@ -55,12 +55,12 @@ def from_pairs(
     named_rewards: Mapping[str, Any] | None = None,
     rescale: bool = False,
 ) -> MDP:
-    """A model from one row of `P`, dense or sparse, for each state-action pair, in any order.
+    """An `MDP` from one row of `P`, dense or sparse, for each state-action pair, in any order.
 
     `r`, like each of `named_rewards`, has one number per pair or per state, or the shape of `P`.
     `pair_states` and `pair_actions` hold each pair's indices, or names that are not integers.
     Without `pair_actions`, each state's pairs are its actions 0, 1, ...
-    Pandas objects are matched by label. `rescale` divides each row by its sum.
+    Pandas objects are matched by label. The other keywords are as in `from_arrays`.
     """
     draft = pairs_draft(
         P, r, pair_states, pair_actions, states, actions, named_rewards or {}, rescale

@@ -1,6 +1,5 @@
 """Rewards from arrays, and what they mean where a pair has no probabilities."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -49,7 +48,7 @@ def paid(
         return draft
     if zeros := len(np.unique(draft.row_states[terminal[draft.row_states] & ~absent])):
         draft.about = Metadata(notes=(f"{zeros:,} states have only zeros in P, so are terminal.",))
-    return _without(draft, dropped)
+    return draft.keeping(~dropped)
 
 
 def _dropped_rows(draft: Draft, own: Payment, absent: Any) -> Bools:
@@ -92,20 +91,3 @@ def _terminal_rewards(draft: Draft, payment: Payment, terminal: Bools) -> Floats
             "terminal and worth its reward. Give it one number, the same for every action."
         )
     return values if values.any() else None
-
-
-def _without(draft: Draft, dropped: Bools) -> Draft:
-    """The dropped rows have no entries."""
-    kept = ~dropped
-
-    def rest(rewards: Rewards) -> Rewards:
-        return rewards if rewards.per_row is None else Rewards(rewards.per_row[kept], rewards[1])
-
-    return dataclasses.replace(
-        draft,
-        row_states=draft.row_states[kept],
-        row_actions=draft.row_actions[kept],
-        row_ptr=draft.row_ptr[np.append(kept, True)],
-        rewards=rest(draft.rewards),
-        named_rewards={name: rest(rewards) for name, rewards in draft.named_rewards.items()},
-    )

@@ -9,7 +9,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.sources.drafting import configured
 from mdpkit.sources.table.columns import checked_roles
 from mdpkit.sources.table.long import table_draft
-from mdpkit.sources.table.rows import Book, listed_rows, tuple_table
+from mdpkit.sources.table.rows import Book, are_tuples, listed_rows, tuple_table
 
 
 @naming_unknown_keywords
@@ -25,7 +25,7 @@ def from_table(
     actions: Iterable[Any] | None = None,
     labels: Mapping[str, Any] | None = None,
 ) -> MDP:
-    """A model from `(state, action, next_state, probability, reward[, done])` rows.
+    """An `MDP` from `(state, action, next_state, probability, reward[, done])` rows.
 
     `rows` may also be dicts, a pandas or Polars frame, or a dict of frames that stand for a
     workbook's sheets. Their columns are known by their usual names, or by
@@ -33,9 +33,13 @@ def from_table(
     means minimise, and one called `reward:time` holds the reward structure "time". `low` and
     `high` give an interval for each probability. A state with no rows is terminal.
     `rescale` divides each pair's probabilities by their sum.
+
+    `discount` and `minimize` are the defaults for `solve`. `start` is a state, a dict of
+    probabilities or one for each state. `states` and `actions` list the names, in order, and
+    `labels` names sets of states.
     """
     given, rows = checked_roles(columns), listed_rows(rows)
-    if isinstance(rows, list) and not (rows and all(isinstance(row, Mapping) for row in rows)):
+    if are_tuples(rows):
         book = Book(tuple_table(rows).as_model(given))  # without the wait for Polars
     else:
         from mdpkit.sources.table.frames import frame_sheets

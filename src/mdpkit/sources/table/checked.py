@@ -1,6 +1,7 @@
 """The long table's rows as numbers, with the faults of their cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from mdpkit.errors import ModelError, setting
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.build import build
 from mdpkit.model.draft import Draft
-from mdpkit.model.faults import Faults
-from mdpkit.model.names import NameIndex
+from mdpkit.model.faults import Faults, Words
+from mdpkit.model.names import NameIndex, given_names
+from mdpkit.sources.drafting import joined_keys
 from mdpkit.sources.table.cells import EVERY_STATE, cell_fault, is_blank, parse_truth
 from mdpkit.sources.table.columns import ENDS, PAYING
 from mdpkit.sources.table.rewards import Paid
-from mdpkit.sources.table.rows import HEADER, Coded, Table
+from mdpkit.sources.table.rows import BLANK, HEADER, UNKNOWN, Coded, Table, recoding
 from mdpkit.sources.table.spelling import rounding_twins
+
+INCOMPLETE = "this row is incomplete. Complete it, or delete it."
 
 
 class Rows:
@@ -46,7 +50,7 @@ class Rows:
             )
         if min(self.sources.min(), self.choices.min(), self.targets.min()) < 0:
             self.skipped = (self.choices < 0) & (self.targets < 0) & np.isnan(self.chances)
-        targets = self.targets if ends_named else np.where(self.targets < 0, -2, self.targets)
+        targets = self.targets if ends_named else np.where(self.targets < 0, UNKNOWN, self.targets)
         self._check_names(self.states, {"state": self.sources, "next state": targets})
         self._check_names(self.actions, {"action": self.choices})
         for role, numbers in shares.items():
@@ -63,6 +67,9 @@ class Rows:
         mask[codes] = True
         mask[-1] = False
         return mask
+
+    def marking(self, names: Container[Any]) -> Bools:
+        return np.array([*(name in names for name in self.states), False])
 
     def entered(self, rows: Any = True) -> Bools:
         """The states that these rows lead to from another."""
@@ -85,29 +92,29 @@ class Rows:
             return self.among(self.sources[:0])
         return unlisted & self.entered(self.done is None or ~self.done)
 
-    def report(self, faulty: Bools, explain: Callable[[int], str], breaks: bool = True) -> None:
+    def report(self, faulty: Bools, words: Words, breaks: bool = True) -> None:
+        """Record a fault on each marked row. One that `breaks` it keeps its pair from `build`."""
         if faulty.any():
             self.broken |= faulty & breaks
-            self.problems.add_each(np.flatnonzero(faulty), lambda i: self._at(i) + explain(i))
+            self.problems.report(faulty, self._at, words)
 
     def _at(self, row: int) -> str:
-        codes = (
-            ("state", self.states, self.sources[row]),
-            ("action", self.actions, self.choices[row]),
-        )
-        named = [f"{kind} {names[code]!r}" for kind, names, code in codes if code >= 0]
-        return f"{self.table.place(row)}: {', '.join(named)}{': ' if named else ''}"
+        state, action = self.sources[row], self.choices[row]
+        named = [f"state {self.states[state]!r}"] if state >= 0 else []
+        named += [f"action {self.actions[action]!r}"] if action >= 0 else []
+        return f"{self.table.place(row)}: {', '.join(named)}".removesuffix(": ")
 
     def _check_names(self, names: Sequence[Any], columns: dict[str, Ints]) -> None:
-        texts = () if isinstance(names, range) else enumerate(names)
-        faults = {at: cell_fault(name) for at, name in texts if cell_fault(name)}
-        for role, codes in columns.items():
-            if faults or codes.min() < 0:
-                self._report_names(role, codes, faults | {-1: "empty. Write it on every row."})
+        def explain(role: str, row: int) -> str:
+            return f"the {role} is {faults[columns[role][row]]}"
 
-    def _report_names(self, role: str, codes: Ints, faults: dict[int, str | None]) -> None:
-        faulty = np.isin(codes, [*faults]) & ~(self.skipped & (codes < 0))
-        self.report(faulty, lambda row: f"the {role} is {faults[codes[row]]}")
+        texts = () if isinstance(names, range) else enumerate(names)
+        faults = {at: fault for at, name in texts if (fault := cell_fault(name))}
+        faults[BLANK] = "empty. Write it on every row."
+        for role, codes in columns.items():
+            if len(faults) > 1 or codes.min() < 0:
+                faulty = np.isin(codes, [*faults]) & ~(self.skipped & (codes < 0))
+                self.report(faulty, partial(explain, role))
 
     def _check_numbers(self, numbers: Floats, position: int) -> None:
         faulty = np.isnan(numbers)
@@ -130,15 +137,12 @@ class Rows:
         """A state that has rows needs declaring only if its name would be doubted."""
         if (self.declared & self.living).any():
             twins = rounding_twins(self.states)
-            doubted = {EVERY_STATE, *twins, *twins.values()}
-            plain = np.array([*(name not in doubted for name in self.states), False])
-            self.report(
-                self.skipped & (self.living & self.entered() & plain)[self.sources],
-                lambda _: "this row is incomplete. Complete it, or delete it.",
-            )
+            doubted = self.marking({EVERY_STATE, *twins, *twins.values()})
+            needless = self.living & self.entered() & ~doubted
+            self.report(self.skipped & needless[self.sources], INCOMPLETE)
 
     def pairs(self, state_rows: Any, action_rows: Any) -> Any:
-        return (self.sources[state_rows].astype(np.int64) << 32) + self.dated_choices(action_rows)
+        return joined_keys(self.sources[state_rows], self.dated_choices(action_rows))
 
     def dated_choices(self, rows: Any) -> Ints:
         """The rows' actions, numbered anew for each step."""
@@ -154,11 +158,9 @@ class Rows:
             payoffs[self.sources[rows]] = numbers[rows]
             moving = self.among(self.sources[~self.skipped])[self.sources] | (self.sources == -1)
             words = f"this row has a {role} but no transition. Complete it, or delete it."
-            self.report(rows & moving & (numbers != 0), lambda _: words)
-            self.report(
-                rows & ~moving & (payoffs[self.sources] != numbers),
-                lambda _: f"a later row gives this state another {role}. Keep one.",
-            )
+            self.report(rows & moving & (numbers != 0), words)
+            words = f"a later row gives this state another {role}. Keep one."
+            self.report(rows & ~moving & (payoffs[self.sources] != numbers), words)
             payoffs[self.sources[moving]] = np.nan
         return Paid(numbers, payoffs[:-1])
 
@@ -175,25 +177,28 @@ class Rows:
                 )
         return found
 
-    def renamed(self, wanted: Sequence[Any], kind: str) -> Coded:
-        """The columns of states or of actions, as positions in the user's own list of names."""
-        index, names = NameIndex(wanted, kind), self.states if kind == "state" else self.actions
-        moved = np.array(
-            [-2 if (at := index.find(n)) is None else at for n in names] + [-1], np.int32
-        )
+    def rename(self, states: Iterable[Any] | None, actions: Iterable[Any] | None) -> None:
+        """Number the states and the actions by the user's own lists, where there are any."""
+        if states is not None:
+            index = NameIndex(given_names(states, "state"), "state")
+            self.states, (self.sources, self.targets) = self._moved(index, self.states)
+        if actions is not None:
+            index = NameIndex(given_names(actions, "action"), "action")
+            self.actions, (self.choices,) = self._moved(index, self.actions)
+
+    def _moved(self, index: NameIndex, names: Sequence[Any]) -> Coded:
+        kind, moved = index.kind, recoding(names, index).astype(np.int32)
 
         def move(codes: Ints, role: str) -> Ints:
+            words = f"is not among the {len(index.names)} names in {setting(kind + 's')}"
             self.report(
-                moved[codes] == -2,
-                lambda row: (
-                    f"{role} {names[codes[row]]!r} is not among the {len(wanted)} names in "
-                    f"{setting(kind + 's')}. Correct it, or add it there."
-                ),
+                moved[codes] == UNKNOWN,
+                lambda row: f"{role} {names[codes[row]]!r} {words}. Correct it, or add it there.",
             )
-            return moved[codes].clip(-1)
+            return moved[codes].clip(BLANK)
 
         columns = [self.sources, self.targets] if kind == "state" else [self.choices]
-        return Coded(wanted, [*map(move, columns, (kind, f"next {kind}"))])
+        return Coded(index.names, [*map(move, columns, (kind, f"next {kind}"))])
 
     def sound_part(self) -> tuple[Any, Callable[[int], str]]:
         """The transitions of the pairs that have no faulty row, and where each stands."""

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from contextlib import suppress
+from dataclasses import replace
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
@@ -75,8 +76,8 @@ def _table(request: Request, data: bytes | mmap) -> FrameTable:
     def place(row: int) -> str:
         return f"{file}, line {number + 1 if row == HEADER else lines[row]}"
 
-    titles = head[:number]
-    table = FrameTable(headers, cells, place, typed_in=True, usual_mark=usual_mark, titles=titles)
+    table = FrameTable(headers, cells, place, typed_in=True, guessed_header=True)
+    table = replace(table, usual_mark=usual_mark, titles=head[:number])
     for at in range(1, len(headers)) if separator == "," else ():
         if numeric[at - 1] and roles[at] is None:
             _refuse_thousands(table, at)

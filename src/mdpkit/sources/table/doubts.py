@@ -23,10 +23,7 @@ def without_wildcard(rows: Rows) -> Rows:
     if rows.declared[star]:  # as a state with this name
         return rows
     starred = np.flatnonzero(rows.sources == star)
-    rows.report(
-        rows.targets == star,
-        lambda _: f"name the next state. If {EVERY_STATE} is its name, {_DECLARE}",
-    )
+    rows.report(rows.targets == star, f"name the next state. If * is its name, {_DECLARE}")
     unclear = rows.dead_ends()
     unclear[rows.targets[starred[:1]]] &= len({*rows.targets[starred].tolist()}) > 1
     rows.report(
@@ -75,7 +72,7 @@ def _doubt(rows: Rows, codes: Ints, meant: dict[Any, Any], why: str, kind: str) 
     if meant:
         role = "next state" if codes is rows.targets else "state"
         rows.report(
-            np.array([*(name in meant for name in rows.states), False])[codes],
+            rows.marking(meant)[codes],
             lambda row: (
                 f"{role} {(name := rows.states[codes[row]])!r} {why}. Did you mean "
                 f"{meant[name]!r}? If it is a {kind} state, {_DECLARE}"
@@ -125,5 +122,5 @@ def _doubt_payoffs(rows: Rows, stray: Bools, has_dead_ends: bool) -> None:
         paying = np.nan_to_num(rows.table.numbers(rows.table.roles[role])) != 0
         rows.report(
             stray[rows.sources] & paying & (rows.done is None or ~rows.done),
-            lambda _: "nothing leads here. Correct the name, delete the row, or mark it done.",
+            "nothing leads here. Correct the name, delete the row, or mark it done.",
         )

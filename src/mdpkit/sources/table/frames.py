@@ -14,7 +14,7 @@ from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.sources.table.cells import is_blank, parse_number
 from mdpkit.sources.table.columns import is_numeric
 from mdpkit.sources.table.numbering import coded_series
-from mdpkit.sources.table.rows import HEADER, Coded, Table, as_number, listed_place
+from mdpkit.sources.table.rows import HEADER, Coded, Table, as_number, listed_place, row_places
 
 _TWO_READINGS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # 1,234 and 1.234
 
@@ -27,6 +27,7 @@ class FrameTable(Table):
     typed_in: bool = False
     usual_mark: str | None = "."  # the decimal mark, where no number shows it
     titles: Sequence[str] = ()  # the text above and below the table
+    guessed_header: bool = False  # it is only the likeliest row of a text or a sheet
 
     @property
     def height(self) -> int:
@@ -175,9 +176,10 @@ def frame_sheets(table: Any) -> dict[Any, FrameTable]:
     if isinstance(table, list):
         return {"": record_table(table, listed_place)}
     if not isinstance(table, Mapping):
-        return {"": _frame_table(table, "The table", "row")}
+        return {"": _frame_table(table, row_places("The table", "row"))}
     if table and all(hasattr(type(frame), "columns") for frame in table.values()):
-        return {k: _frame_table(v, f"rows[{k!r}]", f"rows[{k!r}], row") for k, v in table.items()}
+        places = {key: row_places(f"rows[{key!r}]", f"rows[{key!r}], row") for key in table}
+        return {key: _frame_table(frame, places[key]) for key, frame in table.items()}
     listed = all(isinstance(c, Iterable) and not isinstance(c, Mapping) for c in table.values())
     cells = [*map(series, table.values())] if listed else []
     if len({*map(len, cells)}) != 1:
@@ -185,10 +187,7 @@ def frame_sheets(table: Any) -> dict[Any, FrameTable]:
     return {"": FrameTable([*table], cells, listed_place)}
 
 
-def _frame_table(frame: Any, name: str, row_word: str) -> FrameTable:
-    def place(row: int) -> str:
-        return name if row == HEADER else f"{row_word} {row}"
-
+def _frame_table(frame: Any, place: Callable[[int], str]) -> FrameTable:
     if isinstance(frame, pl.LazyFrame | pl.DataFrame):
         frame = frame.lazy().collect()
         return FrameTable(frame.columns, frame.get_columns(), place)

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,36 +39,6 @@ _PERHAPS = {
     ),
 }
 _REMARKS = "period", "step", "epoch"  # which only number a log's steps
-
-
-def order_of(cells: list[list[Any]]) -> list[str]:
-    """Tuples have the reward before or after the next state. Only the impossible tells which."""
-    states, actions, third, fourth, *rest = map(_kinds, cells)
-    numbers = {"whole", "fraction"}
-    fits = [
-        order
-        for order, after, paid in (
-            (["next_state", "reward"], third, fourth),
-            (["reward", "next_state"], fourth, third),
-        )
-        if paid <= numbers and (after <= states | {"whole"} or "other" in after)
-    ]
-    if len(fits) != 1 or rest not in ([], [{"truth"}]) or (rest and actions == {"truth"}):
-        raise ModelError(
-            "It is unclear in which order these steps have their parts. List them, as in "
-            f"{setting('columns', ['state', 'action', 'reward', 'next_state', 'done'])}."
-        )
-    return ["state", "action", *fits[0], "done"][: len(cells)]
-
-
-def _kinds(column: list[Any]) -> set[str]:
-    """1.0 is as good a state as 1, and a blank may stand for anything."""
-    types = {*map(type, column)} - {type(None)}
-    if types <= {bool, np.bool_}:
-        return {"truth"}
-    if not all(issubclass(each, Real) for each in types):
-        return {"other"}
-    return {"fraction" if (np.array(column, float) % 1 > 0).any() else "whole"}
 
 
 def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mdpkit.errors import ModelError, setting
@@ -16,7 +16,7 @@ from mdpkit.sources.table.columns import MODEL_ROLES, NAMED, PAYING, naming
 from mdpkit.sources.table.doubts import doubt_names, without_wildcard
 from mdpkit.sources.table.periods import by_step, require_every_step
 from mdpkit.sources.table.rewards import Paid, add_rewards
-from mdpkit.sources.table.rows import HEADER, Book
+from mdpkit.sources.table.rows import HEADER, Book, Table
 
 
 def table_draft(
@@ -33,15 +33,8 @@ def table_draft(
         rows = without_wildcard(rows)
     default = _default_reward(book)
     minimize = default == "cost" if minimize is None else minimize
-    if states is not None:
-        rows.states, (rows.sources, rows.targets) = rows.renamed(states, "state")
-    if actions is not None:
-        rows.actions, (rows.choices,) = rows.renamed(given_names(actions, "action"), "action")
-    if default is None:
-        notes.append("The table has no reward or cost column, so every reward is 0.")
-    if unused := [str(h) for table in (rows.table, *book.rewards) for h in table.unused.values()]:
-        notes.append(f"These columns were not used: {', '.join(unused)}.")
-
+    rows.rename(states, actions)
+    notes += column_notes((rows.table, *book.rewards), "table")
     if periods:
         require_every_step(rows, periods)
     paid = {role: rows.paid(role) for role in rows.table.paid}
@@ -74,6 +67,16 @@ def table_draft(
     )
     rows.raise_if_any(draft)
     return draft
+
+
+def column_notes(tables: Sequence[Table], kind: str) -> list[str]:
+    """What to say of columns that are missing, or were left out."""
+    notes = []
+    if not any(table.paid for table in tables):
+        notes.append(f"The {kind} has no reward or cost column, so every reward is 0.")
+    if unused := [str(header) for table in tables for header in table.unused.values()]:
+        notes.append(f"These columns were not used: {', '.join(unused)}.")
+    return notes
 
 
 def _default_reward(book: Book) -> str | None:

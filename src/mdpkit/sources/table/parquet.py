@@ -10,7 +10,7 @@ from mdpkit.errors import ModelError
 from mdpkit.sources.files.opening import Request, damaged
 from mdpkit.sources.table import parquet_child
 from mdpkit.sources.table.frames import FrameTable
-from mdpkit.sources.table.rows import HEADER
+from mdpkit.sources.table.rows import row_places
 
 
 def read_table(request: Request) -> FrameTable:
@@ -25,7 +25,4 @@ def read_table(request: Request) -> FrameTable:
         raise damaged(request.path, child.stderr.decode(errors="replace").strip().split("\n")[-1])
     frame = pl.read_ipc_stream(child.stdout)
 
-    def place(row: int) -> str:
-        return file if row == HEADER else f"{file}, row {row + 1}"
-
-    return FrameTable(frame.columns, frame.get_columns(), place)
+    return FrameTable(frame.columns, frame.get_columns(), row_places(file, f"{file}, row", 1))

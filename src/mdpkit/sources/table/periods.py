@@ -7,6 +7,7 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Floats
 from mdpkit.runtime.memory import require_memory
+from mdpkit.sources.drafting import joined_keys
 from mdpkit.sources.table.cells import EVERY_STATE, is_blank
 from mdpkit.sources.table.checked import Rows
 from mdpkit.sources.table.rows import Book, Table, as_number
@@ -43,7 +44,7 @@ def by_step(book: Book) -> tuple[Book, range | None]:
     rows = np.append(own, np.tile(copied, n))
     first = np.where(moving, dates - periods.start, 0)[own].astype(int)
     steps = np.append(first, np.arange(n).repeat(len(copied)))
-    pairs = np.unique((sources.astype(np.int64) << 32) + choices, return_inverse=True)[1]
+    pairs = np.unique(joined_keys(sources, choices), return_inverse=True)[1]
     keys = pairs[rows] * n + steps
     kept = np.append(np.ones(len(own), bool), ~np.isin(keys[len(own) :], keys[: len(own)]))
     order = np.flatnonzero(kept)[np.argsort(rows[kept], kind="stable")]  # names keep their order

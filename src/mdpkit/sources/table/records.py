@@ -10,7 +10,7 @@ from mdpkit.sources.files.opening import Request
 from mdpkit.sources.table.cells import parse_number
 from mdpkit.sources.table.columns import STANDARD_ORDER, names_amount, names_rule, simplified
 from mdpkit.sources.table.frames import FrameTable, record_table
-from mdpkit.sources.table.rows import HEADER
+from mdpkit.sources.table.rows import row_places
 
 _SETTINGS = {
     "discount": "discount discountfactor gamma beta",
@@ -51,7 +51,8 @@ def read_tables(request: Request) -> tuple[dict[str, FrameTable], dict[str, Any]
         ):
             listed = [dict(zip(STANDARD_ORDER, row, strict=False)) for row in value]
         if listed and all(isinstance(row, dict) for row in listed):
-            tables[key] = _table(listed, place)
+            rows = [{header: as_name(cell) for header, cell in row.items()} for row in listed]
+            tables[key] = record_table(rows, row_places(place, f"{place}, record", 1), True)
         elif keyword and keyword not in settings and _suits(keyword, value):
             settings[keyword] = value
         elif keyword or _bears(key, value):
@@ -75,14 +76,6 @@ def _object(file: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             f"{file}: an object has the key {max(keys, key=keys.count)!r} twice. Keep one."
         )
     return found
-
-
-def _table(records: list[dict[str, Any]], name: str) -> FrameTable:
-    def place(row: int) -> str:
-        return name if row == HEADER else f"{name}, record {row + 1}"
-
-    rows = [{key: as_name(cell) for key, cell in record.items()} for record in records]
-    return record_table(rows, place, typed_in=True)
 
 
 def as_name(cell: Any) -> Any:

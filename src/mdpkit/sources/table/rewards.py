@@ -1,6 +1,6 @@
 """Joins rewards that stand in tables of their own to the transitions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpkit.errors import setting
 from mdpkit.model.arrays import Bools, Floats, Ints
-from mdpkit.model.faults import Faults
+from mdpkit.model.faults import Faults, Words
 from mdpkit.model.names import NameIndex
 from mdpkit.sources.drafting import found_in
 from mdpkit.sources.table.cells import EVERY_STATE
@@ -59,8 +59,8 @@ def add_rewards(paid: dict[str, Paid], tables: Sequence[Table], keys: Keys) -> N
 
 
 def _joined(table: Table, role: str, keys: Keys, problems: Faults) -> Paid:
-    def report(faulty: Bools, explain: Callable[[int], str]) -> None:
-        problems.add_each(np.flatnonzero(faulty), lambda row: f"{table.place(row)}: {explain(row)}")
+    def report(faulty: Bools, words: Words) -> None:
+        problems.report(faulty, table.place, words)
 
     def packed(columns: Any) -> Any:
         sizes = [len(keys[key][0].names) - _EVERY for key in on]
@@ -89,10 +89,10 @@ def _joined(table: Table, role: str, keys: Keys, problems: Faults) -> Paid:
     own = np.arange(len(amounts))
     used, repeated = ends | np.isin(own, rows), found_in(offered, offered) < own
     report(used & np.isnan(amounts), lambda row: table.no_number(row, table.roles[role]))
-    report(repeated & (codes != UNKNOWN).all(axis=0), lambda _: f"this {role} is given twice.")
+    report(repeated & (codes != UNKNOWN).all(axis=0), f"this {role} is given twice.")
     report(
         (codes >= BLANK).all(axis=0) & ~(used | repeated) & np.isfinite(amounts) & (amounts != 0),
-        lambda _: f"no transition has this {role}. Correct the row, or delete it.",
+        f"no transition has this {role}. Correct the row, or delete it.",
     )
     payoffs = np.full(len(states.names), np.nan)
     payoffs[codes[0, ends]] = amounts[ends]

@@ -47,10 +47,9 @@ class Table:
         return np.array(cells if plain else [*map(as_number, cells)], float)
 
     def positions(self, role: str, index: NameIndex, others: Mapping[Any, int] = {}) -> Ints:
-        """Where each row's name stands in `index`, or in `others`; else BLANK or UNKNOWN."""
+        """Each row's name, under `recoding`."""
         names, (codes,) = self.coded(self.roles[role])
-        known = [others.get(n, UNKNOWN) if (at := index.find(n)) is None else at for n in names]
-        return np.array([*known, BLANK], np.int64)[codes]
+        return recoding(names, index, others)[codes]
 
     def unknown(self, row: int, role: str, index: NameIndex) -> str:
         """What to say of a name that is not in `index`."""
@@ -172,6 +171,12 @@ def coded_objects(columns: Sequence[Sequence[Any]]) -> Coded:
     return Coded(names, [np.maximum(column, -1) for column in codes])
 
 
+def recoding(names: Sequence[Any], index: NameIndex, others: Mapping[Any, int] = {}) -> Ints:
+    """From the codes of `names` to their places in `index` or `others`; else BLANK or UNKNOWN."""
+    known = [others.get(n, UNKNOWN) if (at := index.find(n)) is None else at for n in names]
+    return np.array([*known, BLANK], np.int64)
+
+
 def as_number(cell: Any) -> float | None:
     """The number in a Python object, if it holds one."""
     if isinstance(cell, str):
@@ -201,8 +206,18 @@ def tuple_table(rows: list[Any]) -> Table:
     return Table(headers, [[*map(itemgetter(i), rows)] for i in range(len(headers))], listed_place)
 
 
+def row_places(table: str, row: str, first: int = 0) -> Callable[[int], str]:
+    """Names the header by `table`, and each row by `row` and its number."""
+    return lambda at: table if at == HEADER else f"{row} {at + first}"
+
+
 def listed_place(row: int) -> str:
     return "The table" if row == HEADER else f"rows[{row}]"
+
+
+def are_tuples(rows: Any) -> bool:
+    """Whether what `listed_rows` gave has no headers, and so needs no Polars."""
+    return isinstance(rows, list) and not (rows and all(isinstance(row, Mapping) for row in rows))
 
 
 def _numeric_rows(array: Any) -> list[Any]:

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +16,15 @@ from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
 from mdpkit.model.build import build
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Metadata
-from mdpkit.model.names import NameIndex, given_names, ordered_names
+from mdpkit.model.names import NameIndex, ordered_names
 from mdpkit.sources.drafting import Listing, configured, positions_in
-from mdpkit.sources.table.checked import Rows
-from mdpkit.sources.table.columns import NAMED, PAYING, header_score, simplified
-from mdpkit.sources.table.log_columns import TRUE_ENDS, order_of, with_roles
-from mdpkit.sources.table.rows import HEADER, Coded, Table, listed_place, listed_rows
+from mdpkit.sources.table.checked import INCOMPLETE, Rows
+from mdpkit.sources.table.columns import NAMED, PAYING, simplified
+from mdpkit.sources.table.log_columns import TRUE_ENDS
+from mdpkit.sources.table.log_table import log_table
+from mdpkit.sources.table.long import column_notes
+from mdpkit.sources.table.rows import HEADER, Coded, Table
 from mdpkit.sources.table.spelling import misspellings, rounding_twins
-
-if TYPE_CHECKING:
-    from mdpkit.sources.table.frames import FrameTable
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 _NOTE = (
@@ -48,40 +48,30 @@ def from_samples(
     actions: Iterable[Any] | None = None,
     labels: Mapping[str, Any] | None = None,
 ) -> MDP:
-    """The model whose probabilities are the shares in a log, and whose rewards are its means.
+    """The `MDP` whose probabilities are the shares in a log, and whose rewards are its means.
 
     `log` is a frame, dicts, tuples or a table file, with a state, an action, a next state and a
     reward, and optionally `done` and `count`. Columns are known as in `from_table`; without
     headers, `columns` lists them, as in `["s", "a", "r", "sp"]`. A state has only the actions that
     were seen in it. One that is reached without `done`, but never left, is worth `unseen`: a
-    number, or a dict by state.
+    number, or a dict by state. The other keywords are as in `from_table` and `load`.
     """
-    table, name = _table(log, columns, sheet, encoding)
-    table = with_roles(table, columns if isinstance(columns, Mapping) else {})
+    table = log_table(log, columns, sheet, encoding)
     rows = Rows(table, ends_named=False)
     counts, kept = rows.chances, ~rows.skipped & (rows.chances != 0)
     odd = ~rows.skipped & ~np.isnan(counts) & ((counts < 0) | (counts > 2**53) | (counts % 1 != 0))
     rows.report(odd, lambda row: f"the count is {counts[row]:g}. Give a whole number, 0 or more.")
-    rows.report(
-        rows.skipped & (rows.sources >= 0),
-        lambda _: "this row is incomplete. Complete it, or delete it.",
-    )
+    rows.report(rows.skipped & (rows.sources >= 0), INCOMPLETE)
     if states is None:
-        rows.states, (rows.sources, rows.targets) = _tidied(
-            rows.states, [rows.sources, rows.targets], "state", table
-        )
-    else:
-        rows.states, (rows.sources, rows.targets) = rows.renamed(
-            given_names(states, "state"), "state"
-        )
+        ends = [rows.sources, rows.targets]
+        rows.states, (rows.sources, rows.targets) = _tidied(rows.states, ends, "state", table)
     if actions is None:
         rows.actions, (rows.choices,) = _tidied(rows.actions, [rows.choices], "action", table)
-    else:
-        rows.actions, (rows.choices,) = rows.renamed(given_names(actions, "action"), "action")
+    rows.rename(states, actions)
     paid = {role: rows.paid(role).by_transition[kept] for role in table.paid}
     done = _ended(rows)
     unnamed = kept & (rows.targets < 0) & ~rows.broken
-    rows.report(unnamed & ~done, lambda _: "the next state is empty, but the step is not done.")
+    rows.report(unnamed & ~done, "the next state is empty, but the step is not done.")
     rows.targets = np.where(unnamed, rows.sources, rows.targets)  # so it reaches nothing new
     rows.problems.raise_if_any()
     if not kept.any():
@@ -109,68 +99,13 @@ def from_samples(
     )
     draft.counts, draft.minimize = draft.probabilities, own == "cost"
     draft.terminal_rewards = worth if worth.any() else None
-    notes = [_NOTE.format(int(counts[kept].sum()))]
-    if own is None:
-        notes.append("The log has no reward or cost column, so every reward is 0.")
+    notes = [_NOTE.format(int(counts[kept].sum())), *column_notes([table], "log")]
     if "count" in table.roles:
         notes.append(f"The column {table.headers[table.roles['count']]} gives the counts.")
-    if table.unused:
-        notes.append(f"These columns were not used: {', '.join(map(str, table.unused.values()))}.")
     mdp = build(configured(draft, discount, minimize, start, labels, rescale=True))
+    name = Path(log).name if isinstance(log, str | PathLike) else "a log"
     about = Metadata(f"Fitted to {name}", notes=tuple(notes), fitted=True)
     return dataclasses.replace(mdp, about=about)
-
-
-def _table(log: Any, columns: Any, sheet: str | None, encoding: str | None) -> tuple[Table, str]:
-    if isinstance(log, str | PathLike):
-        from mdpkit.sources.files.formats import FORMATS, TABLES, detect_format
-        from mdpkit.sources.files.opening import Request, existing
-        from mdpkit.sources.table.files import read_sheets
-        from mdpkit.sources.table.sheets import only_sheet
-
-        format = detect_format(file := existing(log))
-        if FORMATS[format].module != TABLES:
-            raise ModelError(f"{file.name} is a {format} model. Give a table of steps.")
-        given = {k: v for k, v in columns.items() if v} if isinstance(columns, Mapping) else {}
-        sheets = read_sheets(Request(file, format, given, sheet=sheet, encoding=encoding))[0]
-        table = sheets[sheet if sheet in sheets else only_sheet(sheets, [*sheets], given)]
-        return _headed(table, columns, format in ("csv", "tsv", "excel")), file.name
-    rows = listed_rows(log)
-    if isinstance(rows, list) and not (rows and all(isinstance(row, Mapping) for row in rows)):
-        return _tuples(rows, None if isinstance(columns, Mapping) else columns), "a log"
-    from mdpkit.sources.table.frames import frame_sheets
-
-    if len(frames := frame_sheets(rows)) > 1:
-        raise ModelError("A log is one table; join these frames.")
-    return _headed(next(iter(frames.values())), columns, False), "a log"
-
-
-def _headed(table: "FrameTable", listed: Any, first_row: bool) -> Table:
-    """Under the `listed` headers. What were taken for a file's own are then its `first_row`."""
-    if listed is None or isinstance(listed, Mapping) or [*listed] == [*table.headers]:
-        return table
-    if len(listed) != len(table.headers) or header_score(table.headers, {})[0] or table.titles:
-        raise ModelError(
-            f"{table.place(HEADER)}: a list of columns is for a log that has just those, with no "
-            f"headers or titles. Give roles instead, as in {setting('columns', {'state': 'NAME'})}."
-        )
-    return table.below(listed) if first_row else dataclasses.replace(table, headers=listed)
-
-
-def _tuples(rows: list[Any], headers: Sequence[str] | None) -> Table:
-    if not rows:
-        raise ModelError("The log has no steps. Give one a row.")
-    headers = headers or getattr(rows[0], "_fields", None)
-    first = len(rows[0]) if hasattr(rows[0], "__len__") else 0
-    width = len(headers) if headers else min(max(first, 4), 6)
-    for number, row in enumerate(rows):
-        if isinstance(row, str) or not hasattr(row, "__len__") or len(row) != width:
-            raise ModelError(
-                f"rows[{number}] is {row!r:.80}; give every step the same {width} parts, such as "
-                "(state, action, next_state, reward)."
-            )
-    cells = [*map(list, zip(*rows, strict=True))]
-    return Table(headers or order_of(cells), cells, listed_place)
 
 
 def _ended(rows: Rows) -> Bools:
@@ -222,7 +157,7 @@ def _refuse_slips(rows: Rows, never_left: Bools, going_on: Bools, unseen: Any) -
     meant = {name: meant[name] for name in suspects if name in meant}
     meant |= misspellings(suspects, rows.named(rows.among(rows.sources)))
     rows.report(
-        going_on & np.array([name in meant for name in rows.states])[rows.targets],
+        going_on & rows.marking(meant)[rows.targets],
         lambda row: (
             f"next state {(name := rows.states[rows.targets[row]])!r} is never left. Did you mean "
             f"{meant[name]!r}? Spell them alike, or list both in from_samples(states=)."

@@ -13,6 +13,7 @@ from mdpkit.sources.files.opening import ZIP_DAMAGE, Request, damaged
 from mdpkit.sources.table import workbook_xml
 from mdpkit.sources.table.columns import MOST_TITLE_ROWS, header_score
 from mdpkit.sources.table.frames import FrameTable, line_of, series, spelling
+from mdpkit.sources.table.rows import row_places
 
 Cells = list[list[Any]]
 
@@ -88,10 +89,8 @@ def _table(rows: Cells, given: Mapping[str, str], sheet: str) -> FrameTable:
         series(None if row[at] == "" else row[at] for row in below) for at in range(len(headers))
     ]
 
-    def place(row: int) -> str:
-        return f"{sheet}, row {number + row + 2}"
-
+    place = row_places(f"{sheet}, row {number + 1}", f"{sheet}, row", number + 2)
     titles = [*map(line_of, rows[:number])]
     return FrameTable(
-        headers, cells, place, typed_in=True, usual_mark=None, titles=titles
+        headers, cells, place, typed_in=True, usual_mark=None, titles=titles, guessed_header=True
     ).trimmed()

@@ -13,7 +13,8 @@ import polars as pl
 from mdpkit.model.arrays import Bools
 from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
-from mdpkit.sources.files.flat import Flat, flatten, lost_settings, lost_spread, spellings
+from mdpkit.sources.files.flat import Flat, flatten, spellings
+from mdpkit.sources.files.losses import lost_settings, lost_spread
 from mdpkit.sources.table.cells import EVERY_STATE
 from mdpkit.sources.table.output import write_frame
 from mdpkit.sources.table.spelling import misspellings, rounding_twins

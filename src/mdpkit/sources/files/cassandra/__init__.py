@@ -53,16 +53,13 @@ def _require_rows(spec: Specification, keyword: str, sound: Ints) -> None:
     states, actions = spec.names["state"].names, spec.names["action"].names
     lacking = np.ones(len(actions) * len(states), bool)
     lacking[sound] = False
-    problems = Faults()
 
-    def explain(pair: int) -> str:
+    def place(pair: int) -> str:
         action, state = divmod(pair, len(states))
-        return (
-            f"state {states[state]!r}, action {actions[action]!r}: its `{keyword}:` probabilities "
-            "are missing, or do not sum to 1. Complete them, or get the whole file."
-        )
+        return f"state {states[state]!r}, action {actions[action]!r}"
 
-    problems.add_each(np.flatnonzero(lacking), explain)
+    problems, fault = Faults(), f"its `{keyword}:` probabilities are missing, or do not sum to 1"
+    problems.report(lacking, place, f"{fault}. Complete them, or get the whole file.")
     problems.raise_if_any()
 
 

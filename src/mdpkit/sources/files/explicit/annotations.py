@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from mdpkit.model.arrays import Bools, Floats, Ints, owners
-from mdpkit.sources.drafting import found_in
+from mdpkit.model.arrays import Bools, Floats, owners
+from mdpkit.sources.drafting import found_in, joined_keys
 from mdpkit.sources.files.checkers import RewardStructure, label_masks
 from mdpkit.sources.files.explicit.choices import Model, check_count, read_counts, read_entries
 from mdpkit.sources.files.explicit.companions import RewardPart
@@ -92,15 +92,13 @@ def _transition_rewards(lines: Lines, model: Model) -> Floats:
         )
         body.report(listed != due_lines, "give this state one line for each of its choices.")
         lines.problems.raise_if_any()
-    rows = found_in(_keys(given.sources, given.choices), _keys(draft.row_states, model.row_choices))
-    wanted, present = _keys(rows, given.targets), _keys(owners(draft.row_ptr), draft.targets)
+    pairs = joined_keys(draft.row_states, model.row_choices)
+    rows = found_in(joined_keys(given.sources, given.choices), pairs)
+    wanted = joined_keys(rows, given.targets)
+    present = joined_keys(owners(draft.row_ptr), draft.targets)
     given.lines.report(
         found_in(wanted, present) < 0, "the model has no such transition. Correct it, or delete it."
     )
     repeated = ~pl.Series(wanted).is_first_distinct() & pl.Series(rows >= 0)
     given.lines.report(repeated, "this transition already has a reward. Keep one.")
     return np.append(given.values, 0.0)[found_in(present, wanted)]
-
-
-def _keys(major: Ints, minor: Ints) -> Ints:
-    return major.astype(np.int64) * 2**31 + minor

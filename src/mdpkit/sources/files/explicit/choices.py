@@ -10,8 +10,8 @@ import polars as pl
 
 from mdpkit.errors import setting
 from mdpkit.model.arrays import Bools, Floats, Ints
-from mdpkit.model.draft import Draft, group_entries
-from mdpkit.sources.drafting import Listing, ranks
+from mdpkit.model.draft import Draft
+from mdpkit.sources.drafting import Listing, found_in, joined_keys, ranks
 from mdpkit.sources.files import checkers
 from mdpkit.sources.files.text_lines import Lines, nonempty
 
@@ -176,8 +176,8 @@ def _draft(entries: Entries, n_states: int) -> tuple[Draft, Ints]:
     row_choices = draft.row_actions
     if not (entries.labels != "").any():
         return draft, row_choices
-    _, _, row_ptr, order = group_entries(entries.sources, entries.choices, len(numbers))
-    labels = entries.labels.gather(row_ptr[:-1] if order is None else order[row_ptr[:-1]])
+    listed = joined_keys(entries.sources, entries.choices)
+    labels = entries.labels.gather(found_in(joined_keys(draft.row_states, row_choices), listed))
     spellings = labels.unique(maintain_order=True)
     codes = labels.cast(pl.Enum(spellings)).to_physical().to_numpy()
     names, actions = checkers.named_actions(draft.row_states, row_choices, [*spellings], codes)

@@ -2,17 +2,15 @@
 
 import datetime
 import json
-from collections import namedtuple
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from mdpkit.model.variables import Combinations, positions, variable_names
+from mdpkit.model.variables import Combinations, positions, record, variable_names
 
 
 @dataclass
@@ -32,19 +30,7 @@ def with_fields(names: Sequence[Any]) -> Any:
 
 def _records(parts: Any) -> tuple[Any, ...]:
     kind, fields, names = _tuples(parts)
-    return tuple(_record(kind, fields, name) for name in names)
-
-
-def _record(kind: str, fields: tuple[str, ...], values: Any) -> Any:
-    return _record_type(kind, fields)._make(values)
-
-
-@cache
-def _record_type(kind: str, fields: tuple[str, ...]) -> Any:
-    """No module holds this type, so its values say how to pickle them."""
-    base = namedtuple(kind, fields, rename=True)  # type: ignore[misc]
-    pickled = {"__slots__": (), "__reduce__": lambda self: (_record, (kind, fields, tuple(self)))}
-    return type(kind, (base,), pickled)
+    return tuple(record(kind, fields, name) for name in names)
 
 
 def _combinations(listed: Any) -> Combinations:

@@ -155,9 +155,8 @@ def _terminal_rewards(file: Container, state_ptr: Ints, minimize: bool) -> Float
     if "terminal_rewards" not in file.keys:
         return None
     paid: Floats = file.array("terminal_rewards", np.float64, range(len(state_ptr) - 1))
-    sound = ((-paid if minimize else paid) < np.inf).all() and not paid[
-        np.diff(state_ptr) > 0
-    ].any()
+    sound = ((-paid if minimize else paid) < np.inf).all()
+    sound &= not paid[np.diff(state_ptr) > 0].any()
     file.require(sound, "terminal_rewards is amiss")
     return paid
 

@@ -12,7 +12,7 @@ from mdpkit.model.doubt import Doubt
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import AS_GIVEN
 from mdpkit.model.metadata import Metadata
-from mdpkit.sources.files.flat import lost_rules, lost_spread
+from mdpkit.sources.files.losses import lost_rules, lost_spread
 from mdpkit.sources.files.mdpk.container import VERSION, Arrays, write_container
 from mdpkit.sources.files.mdpk.name_codec import decode, encode, with_fields
 from mdpkit.sources.files.mdpk.stored_doubt import doubt_arrays

@@ -10,7 +10,8 @@ import numpy as np
 from mdpkit.model.arrays import Floats, pointers
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import AS_GIVEN
-from mdpkit.sources.files.flat import flatten, lost_settings, lost_spread, spellings
+from mdpkit.sources.files.flat import flatten, spellings
+from mdpkit.sources.files.losses import lost_settings, lost_spread
 from mdpkit.sources.files.umb.archive import packed_bits, write_archive
 from mdpkit.sources.files.umb.reader import VERSION
 
