@@ -174,7 +174,7 @@ def test_every_question_agrees_with_the_oracle(make, large, seed):
 @given(seed=SEEDS)
 @pytest.mark.parametrize("make", [random_list, random_rules])
 @pytest.mark.parametrize("suffix", [".mdpk", ".csv", ".parquet", ".xlsx"])
-def test_a_saved_model_keeps_its_steps(tmp_path, make, suffix, seed):
+def test_a_saved_model_keeps_its_steps(tmp_path, parquet_in_process, make, suffix, seed):
     rng, path = np.random.default_rng(seed), tmp_path / f"m{suffix}"
     timed, mdp = make(rng)
     mk.save(mdp, path)

@@ -5,6 +5,7 @@ import json
 import os
 import random
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,6 @@ import polars as pl
 import pytest
 import scipy.io
 import scipy.sparse
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import mdpkit as mk
 from tests import oracle
@@ -136,9 +135,9 @@ class Model(NamedTuple):
         return [*map(float, oracle.solve(case))]
 
 
-@st.composite
-def models(draw):
-    (states, actions), rng = draw(st.sampled_from(NAMES)), random.Random(draw(st.integers(0, 9999)))
+def random_model(seed):
+    """Each set of names comes in turn."""
+    (states, actions), rng = NAMES[seed % len(NAMES)], random.Random(seed)
     pairs = [
         (s, a)
         for at, s in enumerate(states[:3])
@@ -152,6 +151,11 @@ def models(draw):
     rewards = {pair: rng.randint(-99, 99) / 8 for pair in pairs}
     payoffs = {state: rng.randint(1, 9) * 1.125 for state in states[3:]}
     return Model(moves, rewards, payoffs, rng, rng.sample(states, 5), rng.sample(actions, 3))
+
+
+@cache
+def exact_values(seed):
+    return random_model(seed).exact_values()
 
 
 def as_csv(folder, rows):
@@ -339,33 +343,30 @@ FORMS = TABLES | NAMED | NUMBERED
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_one_model_in_every_form(tmp_path, form):
-    @settings(max_examples=5 if "parquet" in form else 20)
-    @given(models())
-    def check(model):
-        mdp = FORMS[form](tmp_path, model)
-        best, names = (
-            mk.solve(mdp, discount=DISCOUNT),
-            range(5) if form in NUMBERED else model.states,
-        )
-        assert [*map(best.value, names)] == pytest.approx(model.exact_values(), abs=1e-5)
-        if form not in TABLES:
-            return
-        found = {
-            (str(state), str(action), str(target)): (probability, reward)
-            for state in mdp.states
-            for action in mdp.actions_in(state)
-            for target, probability, reward, _ in mdp.transitions(state, action)
-        }
-        assert found == {
-            (*map(str, pair), str(target)): (probability, model.rewards[pair])
-            for pair, to in model.moves.items()
-            for target, probability in to.items()
-        }
-        ends = dict(zip(map(str, mdp.states), mdp.terminal_rewards, strict=True))
-        assert ends == {str(state): model.payoffs.get(state, 0) for state in model.states}
+def test_one_model_in_every_form(tmp_path, parquet_in_process, form):
+    for seed in range(2 * len(NAMES)):
+        mdp = FORMS[form](tmp_path, model := random_model(seed))
+        best = mk.solve(mdp, discount=DISCOUNT)
+        values = [*map(best.value, range(5) if form in NUMBERED else model.states)]
+        assert values == pytest.approx(exact_values(seed), abs=1e-5), seed
+        if form in TABLES:
+            assert_same_transitions(mdp, model)
 
-    check()
+
+def assert_same_transitions(mdp, model):
+    found = {
+        (str(state), str(action), str(target)): (probability, reward)
+        for state in mdp.states
+        for action in mdp.actions_in(state)
+        for target, probability, reward, _ in mdp.transitions(state, action)
+    }
+    assert found == {
+        (*map(str, pair), str(target)): (probability, model.rewards[pair])
+        for pair, to in model.moves.items()
+        for target, probability in to.items()
+    }
+    ends = dict(zip(map(str, mdp.states), mdp.terminal_rewards, strict=True))
+    assert ends == {str(state): model.payoffs.get(state, 0) for state in model.states}
 
 
 ODD_CELLS = (
@@ -386,9 +387,13 @@ ODD_CELLS = (
 )
 
 
-@settings(max_examples=int(os.environ.get("MDPKIT_MUTATIONS", 60)))
-@given(models(), st.sampled_from(["wide", "long", "by_action"]))
-def test_a_spoilt_table_is_a_model_or_a_model_error(tmp_path, model, form):
+@pytest.mark.parametrize("form", ["wide", "long", "by_action"])
+def test_a_spoilt_table_is_a_model_or_a_model_error(tmp_path, form):
+    for seed in range(int(os.environ.get("MDPKIT_MUTATIONS", 60)) // 3):
+        read_spoilt(tmp_path, random_model(seed), form)
+
+
+def read_spoilt(tmp_path, model, form):
     sheets = model.by_action(0) if form == "by_action" else {"T": getattr(model, form)(False)}
     rng = model.rng
     sheets |= rng.choice([{}, model.reward_list(), model.reward_matrix()])

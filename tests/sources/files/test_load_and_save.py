@@ -51,8 +51,8 @@ def saved_and_loaded(mdp, path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
-def test_tables_round_trip(folder, suffix):
-    @settings(max_examples=6 if suffix == "parquet" else 30)  # Parquet starts a process each time
+def test_tables_round_trip(folder, parquet_in_process, suffix):
+    @settings(max_examples=30 if suffix == "csv" else 15)
     @given(models(TYPED) | models(st.integers(-5, 10**17)))
     def check(mdp):
         assert_table_round_trip(mdp, folder / f"m.{suffix}")

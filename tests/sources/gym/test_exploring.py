@@ -45,11 +45,10 @@ class Room(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.cell, self.steps = np.zeros(2, int), 0
+        self.cell = np.zeros(2, int)
         return self.view(self.cell), {}
 
     def step(self, action):
-        self.steps += 1
         if not self.slips(self):
             np.clip(self.cell + self.move(action), 0, 3, out=self.cell)
         return self.view(self.cell), -1.0, self.cell.sum() == 6, False, {}
@@ -58,8 +57,23 @@ class Room(gym.Env):
         return MOVES[action]
 
 
+class ClockedRoom(Room):
+    """Every arrival then differs in an attribute, and is stepped again."""
+
+    def reset(self, **settings):
+        self.steps = 0
+        return super().reset(**settings)
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action)
+
+
 class Line(gym.Env):
-    """`rule(env, action)` changes the attributes, and gives the reward. The end is at `length`."""
+    """`rule(env, action)` changes the attributes, and gives the reward. The end is at `length`.
+
+    An attribute `t` counts the steps.
+    """
 
     action_space = spaces.Discrete(2)
 
@@ -69,11 +83,12 @@ class Line(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        vars(self).update({"x": 0, "t": 0} | self.attributes)
+        vars(self).update({"x": 0} | self.attributes)
         return self.x, {}
 
     def step(self, action):
-        self.t += 1
+        if "t" in self.attributes:
+            self.t += 1
         reward = self.rule(self, action)
         return self.x, reward, self.x == self.length, False, {}
 
@@ -170,11 +185,17 @@ LUCK = {
 }
 
 
-def slippery_line(slips):
-    env = Line(lambda env, action: -1 if slips(env) else walk(env, action), 3)
+def slippery_line(slips, **attributes):
+    env = Line(lambda env, action: -1 if slips(env) else walk(env, action), 3, **attributes)
     env.luck = {"new": np.random.default_rng(1), "old": np.random.RandomState(1)}
     env.draw = random.Random(1).random
     return env
+
+
+def test_a_clock_that_changes_nothing_is_no_hidden_state():
+    assert mk.solve(mk.explore(ClockedRoom())).start_value == pytest.approx(-6)
+    mdp = mk.explore(slippery_line(LUCK["np_random"], t=0))
+    assert mk.solve(mdp).start_value == pytest.approx(-4, abs=0.45)
 
 
 @pytest.mark.parametrize("luck", LUCK)
@@ -243,7 +264,7 @@ def test_wrappers_count_but_step_limits_do_not():
 
 
 def test_an_environment_that_truncates_itself_with_a_penalty():
-    class Hurried(Room):
+    class Hurried(ClockedRoom):
         def step(self, action):
             seen, reward, arrived, _, info = super().step(action)
             late = self.steps >= 7
@@ -359,11 +380,14 @@ def sometimes(rule):
 @pytest.mark.parametrize(
     ("env", "words"),
     [
-        (Line(fetch_the_key, 300, x=2, has_key=False), "state 299, action 1 .* differ in has_key"),
-        (Line(sometimes(fetch_the_key), x=2, has_key=False), "state 8, action 1 .*has_key"),
+        (
+            Line(fetch_the_key, 300, x=2, t=0, has_key=False),
+            "state 299, action 1 .* differ in has_key",
+        ),
+        (Line(sometimes(fetch_the_key), x=2, t=0, has_key=False), "state 8, action 1 .*has_key"),
         (Line(collect, 4, coins=0), "pays -1 on one arrival, but pays 9 .*coins"),
-        (Line(tire, 40), "falls with time"),
-        (Line(keep_outside), "key="),
+        (Line(tire, 40, t=0), "falls with time"),
+        (Line(keep_outside, t=0), "key="),
         (gym.make("Blackjack-v1"), "dealer"),
     ],
     ids=["far away", "among random steps", "a count", "a clock", "a global", "a hidden card"],
@@ -388,7 +412,7 @@ def drift(env, action):
         ("CartPole-v1", {}, "10,000 states.*discretize"),
         (Line(drift), {}, "10,000 states.*discretize"),
         (Line(walk, -1, spaces.Box(0, np.inf, ())), {"max_states": 9000}, "9,000 states.*counters"),
-        (Room(), {"key": with_clock, "max_states": 9000}, "9,000 states.*clocks"),
+        (ClockedRoom(), {"key": with_clock, "max_states": 9000}, "9,000 states.*clocks"),
         (Line(sometimes(walk), -1, spaces.Discrete(9)), {"max_states": 5000}, "5,000 states"),
     ],
 )
@@ -465,7 +489,7 @@ def test_hidden_state_is_found_where_most_steps_fail(slip):
         return -1 if env.np_random.random() < slip else fetch_the_key(env, action)
 
     with pytest.raises(mk.ModelError, match="differ in has_key"):
-        mk.explore(Line(rule, 2, x=1, has_key=False))
+        mk.explore(Line(rule, 2, x=1, t=0, has_key=False))
 
 
 @pytest.mark.parametrize(("slips", "samples"), [([0.1, 0.5], None), ([0.1, 0.2], 1500)])
@@ -496,10 +520,10 @@ class Cut(Line):
 
 
 def test_an_environments_own_truncation_is_told_of():
-    mdp = mk.explore(env := Cut(walk, 4, cut=lambda env: env.t >= 3))
+    mdp = mk.explore(env := Cut(walk, 4, t=0, cut=lambda env: env.t >= 3))
     assert "limit of 3 steps" in str(mk.solve(mdp))
     assert mk.best_solution(mdp).start_value == pytest.approx(mk.play(env, "random").mean)
-    best = mk.solve(mk.explore(Cut(walk, 4, cut=lambda env: env.t >= 3 and not env.x)))
+    best = mk.solve(mk.explore(Cut(walk, 4, t=0, cut=lambda env: env.t >= 3 and not env.x)))
     assert best.mdp.about.step_limit is None
     assert "truncates some episodes" in str(best)
 
@@ -507,7 +531,7 @@ def test_an_environments_own_truncation_is_told_of():
 @pytest.mark.parametrize("rule", [lambda env, a: [1, 2, 3][env.t - 1], lambda env, a: 0])
 def test_time_in_the_state_needs_a_last_step_that_terminates(rule):
     with pytest.raises(mk.ModelError, match="last step report terminated"):
-        mk.explore(Cut(rule, cut=lambda env: env.t == 3), key=lambda env: env.t, max_states=50)
+        mk.explore(Cut(rule, t=0, cut=lambda env: env.t == 3), key=lambda env: env.t, max_states=50)
 
 
 @pytest.mark.parametrize(
@@ -528,7 +552,7 @@ def test_a_state_may_have_only_some_of_the_actions(allowed):
     assert mk.evaluate(mdp, "uniform").start_value == pytest.approx(-9)  # 3 squared
     assert mk.play(env, mk.solve(mdp), episodes=1).mean == -3
     with pytest.raises(mk.ModelError, match="other actions on one arrival"):
-        mk.explore(env, actions=lambda env: [0, 1] if env.x and env.t < 3 else [1])
+        mk.explore(Line(strict, 3, t=0), actions=lambda env: [0, 1] if env.x and env.t < 3 else [1])
 
 
 def test_a_class_is_no_environment():

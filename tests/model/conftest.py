@@ -1,0 +1,3 @@
+from tests.sources.conftest import parquet_in_process
+
+__all__ = ["parquet_in_process"]
