@@ -89,7 +89,7 @@ def save(
         raise ModelError(f"save takes a model, then a path; it was given {type(mdp).__name__}.")
     format = format_to_write(Path(path), format)
     module = FORMATS[format].module
-    if module not in (TABLES, "mdpk"):
+    if format == "umb":
         mdp.require_one_period(f"The format {format}")
         if mdp.doubt and mdp.doubt.low is not None:
             raise ModelError(

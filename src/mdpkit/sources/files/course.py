@@ -1,6 +1,7 @@
 """The `numStates` format of planning courses, such as IIT Bombay's CS 747."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -38,7 +39,7 @@ def read(request: Request) -> Draft:
         6, 6, "transition state action next reward probability"
     )
     sources = entries.indices(source, "state", n_states)
-    columns = (
+    columns: Any = (
         sources,
         entries.indices(choice, "action", n_actions),
         entries.indices(target, "next state", n_states),
@@ -49,7 +50,7 @@ def read(request: Request) -> Draft:
     lines.problems.raise_if_any()
 
     kept = np.flatnonzero(~np.isin(sources, ends))
-    listing = Listing._make([*(column[kept] for column in columns), None, {}, None])
+    listing = Listing(*(column[kept] for column in columns))
     draft = listing.draft(range(n_states), range(n_actions), lambda i: entries.place(int(kept[i])))
     unlisted = n_states - len(np.union1d(draft.row_states, ends))
     note = f"{unlisted:,} states have no transitions, so they are terminal, though not under `end`."

@@ -12,7 +12,7 @@ from mdpkit.model.draft import Draft
 from mdpkit.sources.drafting import ranks
 from mdpkit.sources.files import checkers
 from mdpkit.sources.files.opening import Request
-from mdpkit.sources.files.text_lines import Lines, read_lines
+from mdpkit.sources.files.text_lines import Lines, distinct_words, read_lines
 
 _SECTIONS = (
     "type",
@@ -75,9 +75,9 @@ def read(request: Request) -> Draft:
     lines.problems.raise_if_any()
 
     written = is_action.to_numpy()[row_lines]
-    spellings = name.unique(maintain_order=True)
+    spellings, numbered = distinct_words(name)
     codes = np.zeros(len(row_states), np.int32)
-    codes[written] = name.cast(pl.Enum(spellings)).to_physical().cast(pl.Int32).to_numpy() + 1
+    codes[written] = numbered + 1
     names = ["", *("" if word == "__NOLABEL__" else word for word in spellings)]
     action_names, row_actions = checkers.named_actions(row_states, ranks(row_states), names, codes)
 

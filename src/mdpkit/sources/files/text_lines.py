@@ -136,5 +136,11 @@ def nonempty(lines: Lines) -> Lines:
     return lines
 
 
+def distinct_words(words: pl.Series) -> tuple[list[str], Ints]:
+    """In order of appearance, and each word's position among them."""
+    distinct = words.unique(maintain_order=True)
+    return distinct.to_list(), words.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy()
+
+
 def _single_spaced(text: pl.Series) -> pl.Series:
     return text.str.replace_all(r"\s\s+|[^\S ]", " ")

@@ -41,7 +41,7 @@ def with_fickle_passenger(plain: Draft, table: Any, chance: float) -> Draft:
         read_table(doubled),
         start=None if plain.start is None else np.append(plain.start, 0 * plain.start),
         labels={name: np.tile(mask, 2) for name, mask in plain.labels.items()},
-        about=plain.about,
+        about=replace(plain.about, controller=Observer(_locate, tuple(plain.states) * 2)),
     )
 
 
@@ -56,9 +56,6 @@ def _locate(observation: Any, step: int, previous: int | None) -> int:
     else:
         settled = previous >= _N_OBSERVATIONS or _carries(previous, seen)
     return seen + _N_OBSERVATIONS * bool(settled)
-
-
-FICKLE_OBSERVER = Observer(_locate, tuple(range(_N_OBSERVATIONS)) * 2)
 
 
 def _aboard(observation: Any) -> Any:

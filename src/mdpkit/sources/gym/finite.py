@@ -16,7 +16,7 @@ from mdpkit.model.names import NameIndex, given_names
 from mdpkit.sources.drafting import configured
 from mdpkit.sources.gym import envs
 from mdpkit.sources.gym.blackjack import BLACKJACK_OBSERVER, blackjack_draft
-from mdpkit.sources.gym.fickle_taxi import FICKLE_OBSERVER, with_fickle_passenger
+from mdpkit.sources.gym.fickle_taxi import with_fickle_passenger
 from mdpkit.sources.gym.observer import Observer
 from mdpkit.sources.gym.outcome_table import read_table, without_end_rows
 from mdpkit.sources.gym.toy_text import annotate
@@ -93,10 +93,9 @@ def _env_draft(env: Any) -> Draft:
         draft.start = _declared_start(owner, len(draft.states))
 
     if blackjack:
-        _observe_with(draft, BLACKJACK_OBSERVER)
+        draft.about = replace(draft.about, controller=BLACKJACK_OBSERVER)
     elif kind == "TaxiEnv" and getattr(owner, "fickle_passenger", False):
         draft = with_fickle_passenger(draft, owner.P, min(max(owner.fickle_probability, 0), 1))
-        _observe_with(draft, FICKLE_OBSERVER)
     return draft
 
 
@@ -141,10 +140,6 @@ def _declared_start(owner: Any, n_states: int) -> Any:
     return None
 
 
-def _observe_with(draft: Draft, observer: Observer) -> None:
-    draft.about = replace(draft.about, controller=observer)
-
-
 def _rename(draft: Draft, names: Sequence[Any]) -> None:
     if len(names) != len(draft.states):
         raise ModelError(
@@ -152,10 +147,9 @@ def _rename(draft: Draft, names: Sequence[Any]) -> None:
         )
     observations = NameIndex(draft.states, "observation")
     draft.start = start_distribution(draft.start, observations)
-    if draft.about.controller is None:
-        _observe_with(draft, Observer(partial(_locate_by_name, observations), draft.states))
-    renamed = tuple(names) != tuple(draft.states)
-    draft.states, draft.about = names, replace(draft.about, renamed=renamed)
+    observer = Observer(partial(_locate_by_name, observations), draft.states)
+    renamed, controller = tuple(names) != tuple(draft.states), draft.about.controller or observer
+    draft.states, draft.about = names, replace(draft.about, renamed=renamed, controller=controller)
 
 
 def _locate_by_name(observations: NameIndex, seen: Any, step: int, previous: int | None) -> int:

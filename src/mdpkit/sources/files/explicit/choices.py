@@ -13,7 +13,7 @@ from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.draft import Draft
 from mdpkit.sources.drafting import Listing, found_in, joined_keys, ranks
 from mdpkit.sources.files import checkers
-from mdpkit.sources.files.text_lines import Lines, nonempty
+from mdpkit.sources.files.text_lines import Lines, distinct_words, nonempty
 
 _TYPE_COMMENT = re.compile(r"# Transitions \((.+)\)")
 _KIND_BY_COUNTS = {2: "dtmc", 3: "mdp", 4: "pomdp"}
@@ -126,25 +126,16 @@ def _row_entries(lines: Lines, n_states: int, what: str) -> Entries:
     lines.problems.raise_if_any()
     last = words.list.last()
     labelled = ~last.str.contains(":", literal=True) & (words.list.len() > 1)
-    pairs = pl.col("words").list.slice(1, pl.col("count"))
-    rows = pl.DataFrame({"words": words, "count": words.list.len() - 1 - labelled}).select(
-        pair=pairs
-    )
-    rows = rows.with_row_index().filter(pl.col("pair").list.len() > 0).explode("pair")
+    rows = pl.DataFrame({"words": words, "count": words.list.len() - 1 - labelled})
+    rows = rows.select(pair=pl.col("words").list.slice(1, pl.col("count"))).with_row_index()
+    rows = rows.filter(pl.col("pair").list.len() > 0).explode("pair")
     row, spread = rows["index"].to_numpy(), lines[rows["index"]]
     value, target = rows["pair"].str.splitn(":", 2).struct.unnest()
     spread.expect(target.is_null(), f"`state {what}:next ... [action]`")
     values, ends = _numbers(spread, value, what)
-    return Entries(
-        spread,
-        sources[row],
-        ranks(np.unique(sources, return_inverse=True)[1])[row],
-        spread.indices(target, "next state", n_states),
-        values,
-        last.set(~labelled, "").gather(row),
-        ends,
-        sources,
-    )
+    choices = ranks(np.unique(sources, return_inverse=True)[1])
+    moves = sources[row], choices[row], spread.indices(target, "next state", n_states)
+    return Entries(spread, *moves, values, last.set(~labelled, "").gather(row), ends, sources)
 
 
 def _refuse_rates(entries: Entries) -> None:
@@ -178,7 +169,5 @@ def _draft(entries: Entries, n_states: int) -> tuple[Draft, Ints]:
         return draft, row_choices
     listed = joined_keys(entries.sources, entries.choices)
     labels = entries.labels.gather(found_in(joined_keys(draft.row_states, row_choices), listed))
-    spellings = labels.unique(maintain_order=True)
-    codes = labels.cast(pl.Enum(spellings)).to_physical().to_numpy()
-    names, actions = checkers.named_actions(draft.row_states, row_choices, [*spellings], codes)
+    names, actions = checkers.named_actions(draft.row_states, row_choices, *distinct_words(labels))
     return dataclasses.replace(draft, actions=names, row_actions=actions), row_choices
