@@ -98,3 +98,9 @@ def test_repeats_add_up_and_zeros_vanish(entries):
     stored = {(t.next_state, t.done): t.probability for t in mdp.transitions("a", "go")}
     assert stored == pytest.approx(expected)
     assert mdp.rewards[0] == pytest.approx(chances @ rewards, abs=1e-12)
+
+
+def test_a_fair_bet_may_be_evened_by_the_pairs_own_reward():
+    rewards = Rewards(np.array([-0.1]), np.array([300.1, -199.9]))
+    rows = np.array([0]), np.array([0]), np.array([0, 2]), np.array([0, 1]), np.array([0.4, 0.6])
+    assert build(Draft(range(2), range(1), *rows, rewards)).rewards.tolist() == [0]

@@ -175,3 +175,33 @@ def test_the_usual_headers_of_ends_and_none_on_a_sure_row(tmp_path, ends):
     path.write_text(path.read_text().replace("0.3,0.7,0", ",,0"))
     with pytest.raises(mk.ModelError, match=r"line 3: .* is empty"):
         mk.load(path)
+
+
+def test_rescaling_the_probabilities_leaves_the_intervals_alone(tmp_path):
+    text = "state,action,to,probability,low,high,reward\ns,a,x,.333333,.3,.333333,-1000\n"
+    mdp = loaded(tmp_path, text + "s,a,y,.333333,.2,.5,0\ns,a,z,.333333,.2,.5,0\n")
+    for suffix in "mdpk", "csv":
+        mk.save(mdp, path := tmp_path / f"out.{suffix}")
+        assert mk.solve(mk.load(path)).value("s") == pytest.approx(-333.333, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("rows", "rescale"),
+    [
+        ("s,a,x,1e-9,1e-11,1e-10,0\ns,a,y,.999999999,.9,1,0\n", False),
+        ("s,a,x,.2,.1,.3,0\ns,a,y,.2,.1,.9,0\n", True),
+    ],
+)
+def test_a_probability_outside_its_interval_is_refused(tmp_path, rows, rescale):
+    with pytest.raises(mk.ModelError, match="but the probability is"):
+        loaded(tmp_path, "state,action,to,probability,low,high,reward\n" + rows, rescale=rescale)
+
+
+@pytest.mark.parametrize(
+    ("hits", "steps", "reward", "worst"),  # from binomial sums at 50 digits
+    [(999, 10**7, -1e4, -1.0722127419059783), (1000, 10**9, 1e6, 0.9304657211144951)],
+)
+def test_confidence_is_exact_where_the_inverse_beta_function_is_not(hits, steps, reward, worst):
+    log = {"s": "ss", "a": "aa", "r": [reward, 0], "sp": "xy", "count": [hits, steps - hits]}
+    best = mk.solve(mk.from_samples(log, unseen=0, discount=0.9), uncertainty=mk.Confidence(0.95))
+    assert abs(best.value("s") - worst) <= best.error_bound

@@ -100,7 +100,8 @@ def _expected(given: Rewards, entries: Entries) -> tuple[Floats, Averaging]:
         return means, averaging
     with np.errstate(invalid="ignore"):
         means, lost = two_sum(means, given.per_row)
-        means[np.abs(means) < FAIR * np.abs(given.per_row)] = 0.0
+        sizes = np.abs(given.per_row) + (0.0 if averaging.sizes is None else averaging.sizes)
+        means[np.abs(means) < FAIR * sizes] = 0.0
         errors = added_errors(averaging.errors, np.nan_to_num(np.abs(lost)))
     return means, averaging._replace(errors=None if errors is None else errors * (means != 0))
 

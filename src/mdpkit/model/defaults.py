@@ -9,6 +9,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned
 from mdpkit.model.arrays import Bools, Floats, as_floats, frozen
 from mdpkit.model.names import NameIndex
+from mdpkit.model.variables import variable_names
 
 
 def rounding_allowance(n_entries: Any) -> Any:
@@ -21,9 +22,11 @@ def checked_discount(discount: Any) -> float:
     try:
         if 0 <= discount <= 1:
             return float(discount)
+        rate = f" For a rate of {discount:g}% a step, give {100 / (100 + abs(discount)):.6g}."
+        cure = rate if 1 < discount < 50 else ""
     except (TypeError, ValueError):
-        pass
-    raise ModelError(f"The discount is {discount}; give a number from 0 to 1.")
+        cure = ""
+    raise ModelError(f"The discount is {discount}; give a number from 0 to 1.{cure}")
 
 
 def start_distribution(start: Any, states: NameIndex) -> Floats | None:
@@ -32,7 +35,7 @@ def start_distribution(start: Any, states: NameIndex) -> Floats | None:
         return None
     n = len(states.names)
     weights, start = np.zeros(n), aligned(start, "start", states, missing=0.0)
-    if isinstance(start, Mapping):
+    if isinstance(start, Mapping) and not _gives_variables(start, states):
         weights[[states.position(name) for name in start]] = as_floats([*start.values()], "start")
     elif isinstance(start, list | np.ndarray):
         weights = as_floats(start, "start")
@@ -52,6 +55,12 @@ def start_distribution(start: Any, states: NameIndex) -> Floats | None:
     if not abs(total - 1) <= rounding_allowance(count):
         raise ModelError(f"The start probabilities sum to {total:.10g}; they must sum to 1.")
     return frozen(weights / total if abs(total - 1) > 1e-14 else weights)
+
+
+def _gives_variables(start: Mapping[Any, Any], states: NameIndex) -> bool:
+    """As in {"stock": 0}, which is one state."""
+    keys = [key for key in start if isinstance(key, str) and states.find(key) is None]
+    return bool(keys) and len(keys) == len(start) and {*keys} <= {*variable_names(states.names)}
 
 
 def state_mask(chosen: Any, states: NameIndex) -> Bools:

@@ -1,6 +1,7 @@
 """Collects what is wrong with an input, so that one error can name every place."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Faults:
     def raise_if_any(self) -> None:
         if not self:
             return
-        messages = [message for _, message in sorted(self._found, key=lambda fault: fault[0])]
+        messages = [*dict.fromkeys(words for _, words in sorted(self._found, key=itemgetter(0)))]
         count = len(messages) + self._unlisted
         more = [f"... and {self._unlisted:,} more of these kinds."] if self._unlisted else []
         others = f" ({count:,} problems in all.)" if count > 1 else ""

@@ -1,6 +1,5 @@
 """The policy that a table of Q values stands for."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,11 +9,11 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned, axis_labels
-from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
+from mdpkit.model.arrays import Bools, Floats, as_floats
 from mdpkit.model.mdp import MDP
-from mdpkit.model.observations import leaves, name_of, observations_of
+from mdpkit.model.observations import name_of
+from mdpkit.model.observed_tables import cells_of, is_only_observed
 from mdpkit.model.policy import Policy, Rule
-from mdpkit.model.variables import Combinations
 
 
 def greedy(Q: Any, epsilon: float = 0.0, *, minimize: bool | None = None) -> "Greedy":
@@ -102,12 +101,12 @@ def _from_array(given: Any, mdp: MDP) -> Floats:
     table = as_floats(aligned(given, "Q", mdp.state_index, mdp.action_index), "Q")
     if table.shape == (mdp.n_states, mdp.n_actions):
         shown = axis_labels(given) is None and getattr(mdp.about.controller, "observations", None)
-        cells, acting = _cells(mdp, table.shape[:1]) if shown else None, ~mdp.rows.terminal
+        cells, acting = cells_of(mdp, table.shape[:1]) if shown else None, ~mdp.rows.terminal
         if cells is not None and not np.array_equal(table[cells][acting], table[acting], True):
             raise _two_readings("rows")
         return table
     if table.ndim > 1 and table.shape[-1] == mdp.n_actions:
-        cells = _cells(mdp, table.shape[:-1])
+        cells = cells_of(mdp, table.shape[:-1])
         if cells is not None:
             return table.reshape(-1, mdp.n_actions)[cells]
     raise ModelError(
@@ -124,39 +123,12 @@ def _two_readings(parts: str) -> ModelError:
     )
 
 
-def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
-    """Where each state is in an array over the observations, or over the parts of the names."""
-    states, parts = mdp.states, mdp.about.observed
-    if isinstance(states, Combinations):
-        cells = np.arange(len(states)) if states.cells is None else states.cells
-        return cells if shape == states.shape else None
-    if parts:
-        firsts, counts = zip(*parts, strict=True)
-        if shape not in (counts, (math.prod(counts),)):
-            return None
-        states = [*map(name_of, observations_of(mdp))]
-    elif len(shape) > 1:
-        firsts, counts = (0,) * len(shape), shape
-    else:
-        return None
-    acting = np.flatnonzero(~mdp.rows.terminal)
-    cells = np.zeros(mdp.n_states, np.int64)
-    try:
-        numbers = np.array([[*leaves(states[state])] for state in acting.tolist()])
-        places = numbers - np.array(firsts)
-        cells[acting] = np.ravel_multi_index(tuple(places.T), counts)
-    except (TypeError, ValueError):
-        return None
-    return cells
-
-
 def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
-    """An environment may show more than its model has, as Blackjack does once a hand is bust."""
-    table, lenient = np.zeros((mdp.n_states, mdp.n_actions)), mdp.about.observed is not None
+    table = np.zeros((mdp.n_states, mdp.n_actions))
     entries = [*_by_state(given, mdp)]
     found = _states_by_name(mdp, [state for state, _ in entries])
     for (state, entry), states in zip(entries, found, strict=True):
-        if not states and not lenient:
+        if not states and not is_only_observed(mdp, state):
             mdp.state_index.position(state)
         if isinstance(entry, dict):
             for action, value in entry.items():

@@ -48,7 +48,10 @@ def with_centres(draft: Draft, faults: RowFaults) -> Draft:
     spare = np.where(least < 1 - 4 * EPSILON, 1 - least, 0.0)
     shares = np.minimum(spare / np.maximum(most - least, EPSILON), 1.0)
     centres = low + shares[rows] * (high - low)
-    report((given < low - 1e-9) | (given > high + 1e-9), ", but the probability is {:.10g}.")
+    sums = np.bincount(rows, given, len(allowed))
+    rescaled = (sums > 0) & (draft.rescale | (abs(sums - 1) <= allowed))
+    given = given / np.where(rescaled, sums, 1.0)[rows]
+    report(outside(given, low, high), ", but the probability is {:.10g}.")
     report(
         (given <= 0) & (centres > 0),
         ", but a probability of 0 says that there is no such transition. Give a positive one, or "
@@ -60,7 +63,13 @@ def with_centres(draft: Draft, faults: RowFaults) -> Draft:
         "their intervals. Give these outcomes different next states.",
     )
     faults.raise_if_any()
-    return dataclasses.replace(draft, probabilities=np.where(np.isnan(given), centres, given))
+    chances = np.where(np.isnan(given), centres, draft.probabilities)
+    return dataclasses.replace(draft, probabilities=chances)
+
+
+def outside(chances: Floats, low: Floats, high: Floats) -> Bools:
+    """Whether each lies beyond its interval, by more than rescaling a rounded row explains."""
+    return (chances.clip(0) < low * (1 - 1e-4)) | (chances > high * (1 + 1e-4))
 
 
 @np.errstate(invalid="ignore")
@@ -105,8 +114,10 @@ def with_doubt(draft: Draft, mdp: MDP, stored_rows: Ints | None) -> MDP:
     if draft.counts is not None:
         doubt = doubt._replace(counts=frozen(summed(draft.counts)))
     if draft.intervals is not None:
-        # Rounded figures may just miss a sum of 1, and then they yield as the probabilities did.
         low, high = map(summed, draft.intervals)
-        low, high = np.minimum(low, outcomes.probabilities), high.clip(outcomes.probabilities, 1.0)
+        # Where rounded figures leave no distribution, the side that misses 1 yields.
+        of_row = owners(outcomes.row_ptr)
+        least, most = (positive_sums(outcomes.row_ptr, ends)[0][of_row] for ends in (low, high))
+        low, high = low / np.maximum(least, 1.0), np.minimum(high / np.minimum(most, 1.0), 1.0)
         doubt = doubt._replace(low=frozen(low), high=frozen(high))
     return dataclasses.replace(mdp, doubt=doubt, averaging=averaging)

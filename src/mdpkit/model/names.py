@@ -2,7 +2,7 @@
 
 import difflib
 from ast import literal_eval
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -10,7 +10,8 @@ from numbers import Integral
 from typing import Any
 
 from mdpkit.errors import ModelError
-from mdpkit.model.variables import Combinations
+from mdpkit.model.observations import name_of
+from mdpkit.model.variables import Combinations, name_from, variable_names
 
 
 class NameIndex:
@@ -32,8 +33,11 @@ class NameIndex:
         """The position of `name`, or None.
 
         Files and command lines hold text, so `"7"` finds `7`, and `7` finds `"7"`, where the name
-        itself is absent.
+        itself is absent. A dict of all its variables finds a name that has them.
         """
+        if isinstance(name, Mapping):
+            known = name and name.keys() == {*variable_names(self.names)}
+            return self.find(name_of(name_from(self.names, name, self.kind))) if known else None
         if isinstance(self.names, range):
             if isinstance(name, str) and name.removeprefix("-").isdecimal() and len(name) < 20:
                 name = int(name) if str(int(name)) == name else None
@@ -54,6 +58,8 @@ class NameIndex:
     def position(self, name: Any) -> int:
         """The position of `name`; a `ModelError` says what the names are."""
         found = self.find(name)
+        if found is None and isinstance(name, Mapping) and variable_names(self.names):
+            name = name_from(self.names, name, self.kind)
         if found is None:
             raise ModelError(unknown_name(self.kind, name, self.names))
         return found
@@ -61,6 +67,8 @@ class NameIndex:
 
 def unknown_name(kind: str, name: Any, names: Iterable[Any]) -> str:
     """A message for a name that is not among `names`."""
+    if isinstance(names, Combinations) and (stray := names.stray_part(name)):
+        return f"There is no {kind} {name!r}: {stray}."
     known = [str(known) for known in islice(names, 5000)]
     close = difflib.get_close_matches(name, known, n=1) if isinstance(name, str) else []
     if close and not name.isdecimal():

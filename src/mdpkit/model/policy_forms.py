@@ -14,6 +14,7 @@ from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
 from mdpkit.model.defaults import rounding_allowance
 from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
+from mdpkit.model.observed_tables import by_state, require_one_order
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.model.policy_function import PolicyFunction
 from mdpkit.runtime.memory import require_memory
@@ -29,6 +30,8 @@ _ASKS_PER_STATE, _LEAST_ASKS, _MOST_ASKS = 10, 2_000, 10_000
 
 def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     """A policy in any of its forms. One by step must have `horizon` steps, if that is given."""
+    if shown := getattr(mdp.about.controller, "observations", None):
+        require_one_order(given, None if mdp.about.renamed else shown[0], mdp.n_states)
     if isinstance(given, Greedy):
         return given.policy(mdp, horizon)
     if is_agent(given):
@@ -36,7 +39,7 @@ def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
         return Policy(mdp.rows, _rows(mdp, _steady(mdp, agent.actions(), agent.action)))
     if callable(given):
         return _from_function(mdp, PolicyFunction(mdp, given, horizon is not None), horizon)
-    given = _by_label(mdp, given, horizon)
+    given = by_state(mdp, _by_label(mdp, given, horizon))
     steps = _steps_of(mdp, given, horizon)
     if steps is None:
         return Policy(mdp.rows, _rule(mdp, given))
@@ -146,6 +149,8 @@ def _rule(mdp: MDP, policy: Any) -> Rule:
         if len(policy) != mdp.n_states:
             raise ModelError(f"The policy has {len(policy)} actions for {mdp.n_states} states.")
         return _rule(mdp, dict(zip(mdp.states, policy, strict=True)))
+    if isinstance(policy, tuple) and [*map(np.ndim, policy)] == [2, 1]:
+        raise ModelError("This is a pair such as (policy, V). Give only the policy.")
     table = as_floats(_without_gaps(policy, mdp.n_actions), f"A policy ({_FORMS})")
     if table.shape == (mdp.n_states,):
         return _rows(mdp, table)

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -14,7 +14,7 @@ from mdpkit.model.agents import parameters_of
 from mdpkit.model.arrays import Ints
 from mdpkit.model.mdp import MDP
 from mdpkit.model.observations import name_of
-from mdpkit.model.variables import Combinations, name_from, variable_names
+from mdpkit.model.variables import Combinations, variable_names
 
 
 class PolicyFunction:
@@ -96,9 +96,6 @@ class PolicyFunction:
         mdp, name = self._mdp, action
         if isinstance(action, np.ndarray):  # as from np.where
             name = name_of(action)
-        elif isinstance(action, Mapping) and action:
-            fits = action.keys() == {*variable_names(mdp.actions)}
-            name = name_from(mdp.actions, action, "action") if fits else action
         try:
             position = mdp.action_index.find(name)
         except TypeError:  # a tuple of things that are not hashable

@@ -1,6 +1,7 @@
 """How far each pair's probabilities may be from the model's. None adds a transition."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError, setting
-from mdpkit.model.arrays import Bools, Floats, owners
+from mdpkit.model.arrays import EPSILON, Bools, Floats, owners
 from mdpkit.model.doubt import Doubt, Outcomes
 
 
@@ -98,7 +99,7 @@ class Confidence(Uncertainty):
             )
 
     def ends(self, outcomes: Outcomes, doubt: Doubt) -> Ends:
-        from scipy.special import betainccinv, betaincinv
+        from scipy.special import betainc, betaincc, betainccinv, betaincinv
 
         if doubt.counts is None:
             raise ModelError(
@@ -111,8 +112,14 @@ class Confidence(Uncertainty):
         tail = (1 - float(self.level)) / (2 * int(unsure.sum()) or 1)
         distinct, places = np.unique((doubt.counts + 1j * others)[unsure], return_inverse=True)
         hits, misses = distinct.real, distinct.imag
-        low[unsure] = betaincinv(hits, misses + 1, tail)[places]
-        high[unsure] = betainccinv(hits + 1, misses, tail)[places]
+        low[unsure] = _crossings(
+            betaincinv(hits, misses + 1, tail),
+            lambda at, p: betainc(hits[at], misses[at] + 1, p) > tail,
+        )[places]
+        high[unsure] = _crossings(
+            betainccinv(hits + 1, misses, tail),
+            lambda at, p: betaincc(hits[at] + 1, misses[at], p) < tail,
+        )[places]
         return Ends(low, high)
 
     def describe(self) -> str:
@@ -125,6 +132,19 @@ class Confidence(Uncertainty):
             "that their mean rewards are exact. Where pairs were seldom tried, that fails, and "
             "even the worst case may be far better than the truth.",
         )
+
+
+def _crossings(guesses: Floats, beyond: Callable[[Any, Floats], Any]) -> Floats:
+    """Where each of some tests of a probability turns true. SciPy's inverses can be far off."""
+    below, above = ((guesses + gap).clip(0, 1) for gap in (-4 * EPSILON, 4 * EPSILON))
+    wrong = np.flatnonzero(beyond(..., below) | ~beyond(..., above))
+    first, last = (np.full(len(wrong), end).view(np.int64) for end in (0.0, 1.0))
+    while (last - first > 1).any():  # positive doubles are ordered as their bits are
+        middle = (first + last) // 2
+        past = beyond(wrong, middle.view(float))
+        first, last = np.where(past, first, middle), np.where(past, middle, last)
+    guesses[wrong] = last.view(float)
+    return guesses
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,17 @@ class Combinations(Sequence[Any]):
         position = int(self.locate(dict(zip(self.variables, parts, strict=True))))
         return None if position < 0 else position
 
+    def stray_part(self, name: Any) -> str | None:
+        """What to say of the first number in `name` that is no value of its variable."""
+        parts = name if isinstance(name, tuple) else (name,)
+        for (variable, values), part in zip(self.variables.items(), parts, strict=False):
+            numeric = isinstance(part, int | float | np.number) and values.dtype.kind != "U"
+            if numeric and len(parts) == len(self.shape) and positions(values, part) < 0:
+                near = np.sort(values[np.argsort(abs(values - part))[:2]]).tolist()
+                listed = " and ".join(f"{value:.10g}" for value in near)
+                return f"{variable} is never {part}; the nearest values are {listed}"
+        return None
+
     def _names(self, chosen: Ints) -> Iterator[Any]:
         parts = [column.tolist() for column in self.columns(chosen).values()]
         return iter(parts[0]) if len(parts) == 1 else zip(*parts, strict=True)

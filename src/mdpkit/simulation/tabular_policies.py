@@ -12,6 +12,7 @@ from mdpkit.model.arrays import Bools, pointers
 from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import NameIndex
+from mdpkit.model.observed_tables import require_one_order
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import action_table, as_policy, carried_over
 from mdpkit.model.transitions import Transitions
@@ -114,6 +115,8 @@ def of_table(policy: Any, env: Any) -> TabularPolicy:
     if isinstance(core, ModelEnv):
         return _read(policy, core.mdp)
     shape, observations = _finite_observations(env)
+    if isinstance(env.observation_space, Mapping):
+        require_one_order(policy, env.reset(seed=0)[0], len(observations))
     if isinstance(policy, np.ndarray) and policy.shape[: len(shape)] == shape:
         policy = policy.reshape(len(observations), *policy.shape[len(shape) :])
     try:

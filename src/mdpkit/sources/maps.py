@@ -25,7 +25,9 @@ def map_rows(drawing: Any, letters: str) -> tuple[str, ...]:
 
         text, name = Request(existing(drawing), "map").text(), os.fspath(drawing)
     try:
-        lines = text.replace("/", "\n").splitlines() if isinstance(text, str) else text
+        lines = text.replace("/", "\n").splitlines() if isinstance(text, str) else [*text]
+        if len(lines) == 1 and isinstance(text, str) and min(map(len, text.split() or [""])) > 1:
+            lines = text.split()  # "SFF FHF" has rows, but "S F F" only cells
         rows = tuple(filter(None, ("".join("".join(line).split()) for line in lines)))
     except TypeError:
         rows = ()
@@ -38,7 +40,10 @@ def map_rows(drawing: Any, letters: str) -> tuple[str, ...]:
             )
         if unknown := row.lstrip(letters):
             known = ", ".join(f"{letter} ({_MEANINGS[letter]})" for letter in letters)
-            raise ModelError(f"Row {number} of {name} has the letter {unknown[0]!r}; use {known}.")
+            raise ModelError(
+                f"Row {number} of {name} has the letter {unknown[0]!r}; use {known}, and / "
+                "between rows."
+            )
     return rows
 
 

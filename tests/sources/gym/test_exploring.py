@@ -577,3 +577,33 @@ def test_a_saved_model_does_not_take_observations_for_the_users_names(make, tmp_
             ask()
     with pytest.raises(mk.ModelError, match="does not say what"):
         mk.evaluate(mdp, mk.examples.QLearningAgent(16, 4))
+
+
+def test_observations_index_the_values_though_some_are_never_reached():
+    def off_the_wall(env, action):
+        env.x = max(env.x + 2 * action - 1, 1)
+        return -1
+
+    best = mk.solve(mk.explore(env := Line(off_the_wall, 5, x=1)))
+    assert best.values == pytest.approx([0, -4, -3, -2, -1, 0])
+    assert "never reached (1)" in str(best)
+    assert mk.play(env, best.policy, episodes=1).mean == -4
+    with pytest.raises(mk.ModelError, match="0 was never reached"):
+        best.act(0)
+
+
+@pytest.mark.parametrize(("chance", "limit"), [(0.3, 20), (0.1, 50)])
+def test_a_step_limit_that_terminates_is_found_among_random_steps(chance, limit):
+    class Timed(Line):
+        def step(self, action):
+            seen, reward, terminated, *rest = super().step(action)
+            return seen, reward, terminated or self.t >= limit, *rest
+
+    env = Timed(lambda env, a: walk(env, a) if env.np_random.random() < chance else -1, 5, t=0)
+    with pytest.raises(mk.ModelError, match="report it as truncated"):
+        mk.explore(env)
+
+
+@pytest.mark.parametrize("drawing", ["SF FG", "SF/FG", "S F / F G"])
+def test_a_maps_rows_may_stand_between_spaces(drawing):
+    assert mk.from_gym("FrozenLake-v1", desc=drawing).about.grid == ("SF", "FG")

@@ -1,7 +1,7 @@
 """`explore`: the model of a finite environment that has no table."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,12 +20,12 @@ from mdpkit.model.names import NameIndex, ordered_names
 from mdpkit.model.observations import name_of
 from mdpkit.sources.counts import checked_count
 from mdpkit.sources.drafting import positions_in
-from mdpkit.sources.gym import envs
+from mdpkit.sources.gym import envs, spaces
 from mdpkit.sources.gym.actions import finite_actions
 from mdpkit.sources.gym.observer import Observer
 from mdpkit.sources.gym.search import Search
 from mdpkit.sources.gym.snapshots import Changed, Place, borrowed
-from mdpkit.sources.gym.stepping import Brief
+from mdpkit.sources.gym.stepping import MAX_STATES, Brief
 from mdpkit.sources.status_line import status_line
 
 
@@ -107,12 +107,20 @@ def _draft(brief: Brief, search: Search) -> Draft:
     if renamed and len({*shown}) == len(used) == n_observations:
         # A table with a row for each state then means the same as one for each observation.
         states = tuple(names[i] for i in sorted(range(len(used)), key=shown.__getitem__))
+    reached = states
+    if not renamed and _counts_from_zero(brief.env.observation_space, states):
+        states = range(n_observations or 0)  # so that V[observation] is that observation's value
+    if unreached := len(states) - len(reached):
+        note = f"Observations that were never reached ({unreached:,}) stand as ends, worth 0."
+        about = replace(about, notes=(*about.notes, note))
     places, visits = np.zeros(len(search.stepper.states), np.int32), search.visits.values()
     places[used], start = positions_in(names, states), np.zeros(len(states))
     start[places[[*search.starts]]] = [*search.starts.values()]
-    observations = [search.stepper.observations[used[i]] for i in places[used].argsort()]
+    observations = [*states]
+    for number in used:
+        observations[places[number]] = search.stepper.observations[number]
     observer = Observer(
-        partial(_locate, NameIndex(states, "state")),
+        partial(_locate, NameIndex(states, "state"), frozenset(reached)),
         observations if search.observable else None,
         brief.key,
         brief.env_actions,
@@ -132,6 +140,13 @@ def _draft(brief: Brief, search: Search) -> Draft:
         about=replace(about, controller=observer, renamed=renamed),
         owned=True,
     )
+
+
+def _counts_from_zero(space: Any, states: Sequence[Any]) -> bool:
+    """Whether the states are among those of a `Discrete` space, which is not too large to list."""
+    (level, *others) = spaces.levels(space) or [range(0)]
+    listable = not (others or level.start) and len(level) <= MAX_STATES
+    return listable and all(type(state) is int and state in level for state in states)
 
 
 def _about(brief: Brief, search: Search) -> Metadata:
@@ -157,8 +172,10 @@ def _about(brief: Brief, search: Search) -> Metadata:
     return replace(about, fitted=search.random, notes=tuple(notes), step_limit=limit)
 
 
-def _locate(states: NameIndex, seen: Any, step: int, previous: int | None) -> int:
-    if (state := states.find(name := name_of(seen))) is None:
+def _locate(
+    states: NameIndex, reached: Container[Any], seen: Any, step: int, previous: int | None
+) -> int:
+    if (state := states.find(name := name_of(seen))) is None or states.names[state] not in reached:
         raise ModelError(
             f"The state {name!r:.80} was never reached in exploring. Explore the environment that "
             "you play, with the same options; if the state is rare, with more samples."

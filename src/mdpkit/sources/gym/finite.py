@@ -121,7 +121,7 @@ def _why_no_table(env: Any) -> str:
     if not hasattr(env, "observation_space"):
         return (
             f"A {type(env).__name__} is no Gymnasium id, environment or table P. For other forms "
-            "of a model, see from_arrays, from_table, from_function and load."
+            "of a model, see from_arrays, from_pairs, from_table, from_rules and load."
         )
     cure = "Find its model by stepping it, with mdpkit.explore(env), and use that in its place."
     if envs.is_continuous(env):

@@ -8,7 +8,7 @@ behave as the first arrival did.
 import math
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
@@ -30,6 +30,7 @@ _RECHECK_STEPS = 4_000  # a smaller search than this rechecks more values of a h
 _NOTICED = 4  # of a pair's samples, those whose arrivals count even if their outcome is known
 _WALKED_STEPS, _LONGEST_WALK = 2_000, 1_000
 _PROBES, _LEAST_PROBES = 30_000, 8  # steps that test draws which seem idle; for each pair
+_SUDDEN_ENDS = 3  # episodes that end where no sample did, all at the last step, show a clock
 _REPEATS = 2_000  # of a step that is in doubt, to tell chance from hidden state
 
 
@@ -196,6 +197,7 @@ class Search:
         choose, tallies = random.Random(0).choice, dict[tuple[int, int], Counter[Outcome]]()
         left, seeds = max(_WALKED_STEPS, len(self.visits) * n_actions), count()
         longest = min(envs.about_env(self._brief.env).step_limit or _LONGEST_WALK, _LONGEST_WALK)
+        ends: list[tuple[int, int, int, Outcome]] = []
         rewinder.restore(rewinder.pristine)
         while left > 0:
             seen = self.stepper.reset(next(seeds))
@@ -218,10 +220,24 @@ class Search:
                     self.random or outcome not in self.visits[state].tallies[action]
                 ):
                     tallies.setdefault((state, action), Counter())[outcome] += 1
+                if outcome.done and not truncated:
+                    ends.append((step, state, action, outcome))
                 if outcome.done or truncated:
                     break
                 state = outcome.target
+        self._refuse_clock(ends)
         return all(self._agrees(self.visits[s], a, found) for (s, a), found in tallies.items())
+
+    def _refuse_clock(self, ends: Sequence[tuple[int, int, int, Outcome]]) -> None:
+        """No pair's samples show a step limit, but episodes that all stop at one step do."""
+        sudden = []
+        for step, state, action, outcome in ends:
+            alike = [o for o in self.visits[state].tallies[action] if o.target == outcome.target]
+            if alike and not any(known.done for known in alike):
+                sudden.append((step, self.stepper.place(state, action), (alike[0], outcome)))
+        if len(sudden) >= _SUDDEN_ENDS and {step for step, *_ in sudden} == {self._longest}:
+            has_key = self._brief.key is not None
+            raise two_behaviours(*sudden[0][1:], self.stepper.states, (), has_key)
 
     def _agrees(
         self, first: Visit, action: int, later: Tally, snapshot: Snapshot | None = None

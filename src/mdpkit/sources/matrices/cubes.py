@@ -63,8 +63,9 @@ def arrays_draft(
     states = names_in_rewards(R, 0, n_states) if states is None else states
     actions = names_in_rewards(R, 1, n_actions) if actions is None else actions
     row_states, row_actions = np.divmod(np.arange(n_states * n_actions), max(n_actions, 1))
-    names = counted_names(states, n_states, "state"), counted_names(actions, n_actions, "action")
-    draft = Draft(*names, row_states, row_actions, *rows, rescale=rescale, owned=True)
+    states = counted_names(states, n_states, "state")
+    actions = counted_names(actions, n_actions, "action")
+    draft = Draft(states, actions, row_states, row_actions, *rows, rescale=rescale, owned=True)
 
     def payment_in(given: Any, what: str) -> Payment:
         if is_nested(given):

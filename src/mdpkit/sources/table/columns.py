@@ -34,7 +34,7 @@ _AMOUNT = re.compile(
     r"\b(reward|cost|pay(|off|out|ment)|profit|revenue|income|earning|gain|benefit|bonus|sale|"
     r"turnover|proceed|receipt|taking|return|yield|margin|saving|subsidy|salvage|prize|winning|"
     r"utility|qaly|price|penalty|penaltie|fee|fine|charge|tax|loss|losse|expense|expenditure|"
-    r"outlay|spend(|ing)|erlöse?|umsatz|gewinn|kosten|recette|revenu|coût|ingreso|coste)s?\b|"
+    r"outlay|spend(|ing)|capex|opex|erlöse?|umsatz|gewinn|kosten|recette|revenu|coût|ingreso|coste)s?\b|"
     r"[$€£¥]|\b(usd|eur|gbp)\b"
 )
 # What is worked out from the model's own amounts, or only describes them, as "cost centre" does.
@@ -42,6 +42,10 @@ _DERIVED = re.compile(
     r"^\W*(expected|weighted|cumulative) |\b(cent(re|er)|region|id|code|type|category|source|"
     r"date|notes?|sd|std|variance|error)\W*$"
 )
+_HINTS = {
+    "probability": " Fit a log of steps with from_samples, or --samples.",
+    "next_state": " A log of visits needs each row's following state beside it.",
+}
 _RULES = re.compile(
     r"discount(factor|rate)?|gamma|period|step|epoch|duration|(sojourn|holding)time|low(er)?|high|"
     r"upper|(is)?(allowed|feasible|available|forbidden|absorbing|final|end|done|terminal)|"
@@ -71,13 +75,16 @@ def role_of(header: Any, given: Mapping[str, str]) -> str | None:
 
 def checked_roles(given: Mapping[str, str] | None) -> Mapping[str, str]:
     """The user's `columns=`, whose keys may be any usual name of a role."""
+    roles = {}
     for role, name in (given or {}).items():
-        if simplified(role) not in _ROLE_OF:
+        named = _NAMED_REWARD.fullmatch(str(role))
+        if not named and simplified(role) not in _ROLE_OF:
             raise ModelError(
-                f"There is no role {role!r}. Give one of {', '.join(_USUAL_NAMES)}, with the "
-                f"table's own header: {setting('columns', {'state': name})}."
+                f"There is no role {role!r}. Give one of {', '.join(_USUAL_NAMES)} or {NAMED}NAME, "
+                f"with the table's own header: {setting('columns', {'state': name})}."
             )
-    return {_ROLE_OF[simplified(role)]: name for role, name in (given or {}).items()}
+        roles[NAMED + named[1] if named else _ROLE_OF[simplified(role)]] = name
+    return roles
 
 
 def is_paid(role: str | None) -> bool:
@@ -126,10 +133,9 @@ def find_roles(
         if role in given and role not in roles:
             raise ModelError(f"{place}: {unknown_name('column', given[role], headers)}")
         if role not in roles:
-            log = " Fit a log of steps with from_samples, or --samples." * (role == "probability")
             raise ModelError(
                 f"{place}: there is no {role} column among {', '.join(map(str, headers[:20]))}. "
-                f"Give one the header {role!r}, or {naming(role, 'HEADER')}.{log}"
+                f"Give one the header {role!r}, or {naming(role, 'HEADER')}.{_HINTS.get(role, '')}"
             )
     return roles
 
@@ -142,6 +148,12 @@ def header_score(cells: Sequence[Any], given: Mapping[str, str]) -> tuple[int, i
     lettered = {role_of(cell, given) for cell in filled} - silent  # `s` and `a` may be data too
     known = len(lettered) if len(lettered) > 3 or len(roles) > 1 else len(roles)
     return known if known > 1 else 0, min(len(filled), 2)
+
+
+def as_named(header: Any) -> str:
+    """Advice for a second amount, which is to be limited or totalled by itself."""
+    name = _UNIT.sub("", str(header)).rpartition(":")[2].strip()
+    return f"To limit it or total it by itself, head it {NAMED + name!r}"
 
 
 def naming(role: str, header: Any) -> str:

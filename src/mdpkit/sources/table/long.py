@@ -12,7 +12,7 @@ from mdpkit.model.names import NameIndex, given_names
 from mdpkit.sources.drafting import Listing
 from mdpkit.sources.table.cells import EVERY_STATE
 from mdpkit.sources.table.checked import Rows
-from mdpkit.sources.table.columns import MODEL_ROLES, NAMED, PAYING, naming
+from mdpkit.sources.table.columns import MODEL_ROLES, NAMED, PAYING, as_named, naming
 from mdpkit.sources.table.doubts import doubt_names, without_wildcard
 from mdpkit.sources.table.periods import by_step, require_every_step
 from mdpkit.sources.table.rewards import Paid, add_rewards
@@ -96,6 +96,6 @@ def _default_reward(book: Book) -> str | None:
     if {*PAYING} <= {*roles}:
         raise ModelError(
             f"{tables[0].place(HEADER)}: there are both rewards and costs. Combine them in one "
-            f"column, or read the transitions alone with {setting('sheet')}."
+            f"column, or read the transitions alone with {setting('sheet')}. {as_named('NAME')}."
         )
     return min(roles, key=lambda role: role not in PAYING, default=None)

@@ -99,6 +99,9 @@ def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
             workbook.set_properties({"author": _AUTHOR})
             sheet = workbook.add_worksheet()
             sheet.freeze_panes(1, 0)
+            for column, first in enumerate(frame.head(100)):
+                widest = max(len(str(cell)) for cell in (first.name, *first))
+                sheet.set_column(column, column, min(max(widest + 2, 9), 40))
             for row, cells in enumerate([frame.columns, *frame.iter_rows()]):
                 for column, cell in enumerate(cells):
                     if cell is None or cell != cell:

@@ -13,6 +13,7 @@ from mdpkit.model.faults import Faults, Words
 from mdpkit.model.names import NameIndex
 from mdpkit.sources.drafting import found_in
 from mdpkit.sources.table.cells import EVERY_STATE
+from mdpkit.sources.table.columns import as_named
 from mdpkit.sources.table.rows import BLANK, HEADER, UNKNOWN, Table
 
 Keys = Mapping[str, tuple[NameIndex, Ints]]  # the transitions' state, action, next state and step
@@ -37,7 +38,8 @@ def add_rewards(paid: dict[str, Paid], tables: Sequence[Table], keys: Keys) -> N
             if role in paid and any((~np.isnan(a) & ~np.isnan(b)).any() for a, b in pairs):
                 problems.add(
                     f"{table.place(HEADER)}: another sheet gives these a {role} too. Add them up "
-                    f"in one place, or read the transitions alone with {setting('sheet')}."
+                    f"in one place, or read the transitions alone with {setting('sheet')}. "
+                    f"{as_named('NAME')}."
                 )
             paid[role] = Paid._make(np.fmax(a, b) for a, b in pairs)
     problems.raise_if_any()

@@ -107,9 +107,10 @@ class Table:
             roles = {role: at for role, at in roles.items() if role not in columns.ENDS}
         table = replace(self, roles=roles)
         if table.roles.keys() >= {*columns.PAYING}:
+            cost = self.headers[roles["cost"]]
             raise ModelError(
                 f"{place}: there is both a reward and a cost column. Combine them in one, or "
-                f"{columns.naming('cost', self.headers[table.roles['cost']])}."
+                f"{columns.naming('cost', cost)}. {columns.as_named(cost)}."
             )
         for position, header in table.unused.items():
             if columns.simplified(header) == "idoutcome":
@@ -124,9 +125,8 @@ class Table:
                 if columns.role_of(header, given) in columns.ENDS:
                     cure += "; an interval of probabilities needs both low and high"
                 if rival:
-                    cure = (
-                        f"Combine the amounts in one column, and {columns.naming('reward', 'NET')}"
-                    )
+                    net = columns.naming("cost" if "cost" in roles else "reward", "NET")
+                    cure = f"{columns.as_named(header)}. Or combine the amounts, and {net}"
                 raise ModelError(
                     f"{place}: the column {header!r} seems to bear on the answer, but would be "
                     f"left out. {cure}."

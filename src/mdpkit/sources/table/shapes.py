@@ -108,8 +108,8 @@ def long_table(table: FrameTable, given: Mapping[str, str], action: Any = None) 
         column = series(action if moves else None for moves in moving)
         headers = [*table.headers, given.get("action", "action")]
         table = replace(table, headers=headers, cells=[*table.cells, column])
-    own = [role for role in given if role not in (*columns.PAYING, "period")]  # see other sheets
-    return table.as_model(given, [*own, *columns.MODEL_ROLES])
+    own = [role for role in given if not columns.is_paid(role) and role != "period"]
+    return table.as_model(given, [*own, *columns.MODEL_ROLES])  # other sheets may have the rest
 
 
 def _lacks_header(cells: Sequence[Any], given: Mapping[str, str]) -> bool:

@@ -2,25 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from mdpkit.errors import ModelError, setting
 from mdpkit.sources.table import columns, shapes
 from mdpkit.sources.table.cells import parse_number
 from mdpkit.sources.table.frames import FrameTable, line_of, spelling
+from mdpkit.sources.table.reward_sheets import PAID, bears, numeric_columns, rewards_in
 from mdpkit.sources.table.rows import HEADER, Book
 
 Sheets = Mapping[Any, FrameTable]
-_PAID = re.compile(
-    r"(?i)(?<![a-z])(?:reward|payoff|profit|"
-    r"(?P<cost>cost[eo]?|kosten|coût|expense|expenditure|loss(?:es)?|penalt(?:y|ies)))s?(?![a-z])"
-)
-_KEYS = {"state", "action", "next_state"}
 _DISCOUNT = re.compile(
     r"(?i)\W*(?:(?P<bare>discount)|discount[ _]factor|gamma|\u03b3)(?: \(\w+\))?[\s:=,;]+"
     r"(?P<number>0?[.,]\d+|1([.,]0+)?)(?![.,]?\d|\s*%)"
+)
+_RATE = re.compile(
+    r"(?i)\W*(?:discount|interest)(?:[ _]rate)?[\s:=,;]+(?P<number>[\d.,]+\s*%|0[.,][0-4]\d*)"
 )
 _LEAST_DISCOUNT = 0.5  # a smaller "discount" may be a rate of interest, or a rebate
 
@@ -29,6 +27,11 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
     """The model in `sheets`, of which the user may have `chosen` the one with the transitions."""
     notes: list[str] = []
     whole, by_action = transition_sheets(sheets, given)
+    if chosen in by_action and len(by_action) > 1:
+        raise ModelError(
+            f"{sheets[chosen].place(HEADER)}: this sheet holds only one action. Leave out "
+            f"{setting('sheet')}, to read it with the others."
+        )
     if chosen is not None or len(sheets) == 1 or whole or not by_action:
         used = [only_sheet(sheets, whole, given) if chosen is None else chosen]
         moves = shapes.without_remarks(shapes.long_table(sheets[used[0]], given), notes)
@@ -39,31 +42,37 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
     others = {name: table for name, table in sheets.items() if name not in (*used, *whole)}
     rewards, unread = [], {}
     for name, table in others.items():
-        if (chosen is None or not moves.paid) and (found := _rewards(name, table, moves, given)):
+        if (chosen is None or not moves.paid) and (found := rewards_in(name, table, moves, given)):
             rewards.append(found)
-            notes += [f"The sheet {name!r} gives {role}s." for role in found.paid]
+            notes += [f"The sheet {name!r} gives {_paid_words(role)}." for role in found.paid]
         else:
             unread[name] = table
     for name, table in unread.items():
-        unpaid, amounts = not (rewards or moves.paid), _bears(name, table, moves, given)
+        unpaid, amounts = not (rewards or moves.paid), bears(name, table, moves, given)
         doubtful = (amounts or unpaid) if chosen is None else (amounts and unpaid)
         lost_action = used is by_action and _names_next_states(table, moves, given)
-        if lost_action or (doubtful and _numeric(table)):
+        if lost_action or (doubtful and numeric_columns(table)):
             raise ModelError(
                 f"{table.place(HEADER)}: this sheet seems to bear on the answer, but cannot be "
-                "read. An action's sheet has a row and a column for each state. Rewards have the "
-                "headers state and reward, and action or next_state if they depend on it. Mend "
-                f"it, delete it, or name the one sheet to read with {setting('sheet')}."
+                f"read with the headers {', '.join(map(str, table.headers[:20]))}. An action's "
+                "sheet has a row and a column for each state. Rewards have the headers state and "
+                "reward (or cost, or reward:NAME for a further amount), and action or next_state "
+                f"if they depend on it. Mend it, delete it, or use {setting('columns')}"
+                + ("." if used is by_action else f" or {setting('sheet')}.")
             )
     found_elsewhere = {*columns.PAYING, *(r for t in rewards for r in t.roles)} if rewards else ()
     if wanted := [role for role in given if role not in found_elsewhere]:
         columns.find_roles(moves.headers, given, wanted, moves.place(HEADER))
-    if unread:
-        notes.append(f"These sheets were not used: {', '.join(map(str, unread))}.")
     _refuse_stray_transitions(moves)
     texts = [text for table in (moves, *others.values()) for text in table.titles]
     texts += [text for name in used[1:] for text in sheets[name].titles]
-    texts += [text for table in unread.values() for text in _lines(table)]
+    lines = {name: _lines(table) for name, table in unread.items()}
+    texts += chain.from_iterable(lines.values())
+    for name in [name for name in unread if any(map(_DISCOUNT.match, lines[name]))]:
+        notes.append(f"Only the discount was taken from the sheet {name!r}.")
+        del unread[name]
+    if unread:
+        notes.append(f"These sheets were not used: {', '.join(map(str, unread))}.")
     return Book(moves, rewards, notes, _stated_discount(texts, moves, notes))
 
 
@@ -74,9 +83,9 @@ def transition_sheets(sheets: Sheets, given: Mapping[str, str]) -> tuple[list[An
     for name, table in sheets.items():
         matrix = shapes.find_matrix(table, given) if len(sheets) > 1 else None
         by_sheet = {*map(spelling, table.headers[1:])} <= {*map(str, sheets.keys() - {name})}
-        rest = columns.simplified(_PAID.sub("", str(name)))  # "Rewards rest", but not "cut costs"
+        rest = columns.simplified(PAID.sub("", str(name)))  # "Rewards rest", but not "cut costs"
         about = {"", "matrix", "table", *map(columns.simplified, sheets)}
-        paying = by_sheet or (_PAID.search(str(name)) and rest in about)
+        paying = by_sheet or (PAID.search(str(name)) and rest in about)
         if shapes.is_long(table, given) or (matrix and not paying):
             keys = {*shapes.with_role(table, "action", given)} - {*(matrix[1] if matrix else ())}
             (whole if keys else by_action).append(name)
@@ -93,46 +102,8 @@ def only_sheet(sheets: Sheets, rivals: Sequence[Any], given: Mapping[str, str]) 
     return max(rivals or sheets, key=lambda name: columns.header_score(sheets[name].headers, given))
 
 
-def _rewards(
-    name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, str]
-) -> FrameTable | None:
-    """The sheet as a long table of rewards, if it lists them, or has a column for each action."""
-    actions, word = moves.coded(moves.roles["action"]).names, _PAID.search(str(name))
-    roles = {columns.role_of(header, given) for header in table.headers}
-    of_one_action = {*_PAID.sub("", str(name)).split()} & {*map(str, actions)}
-    if shapes.is_long(table, given) or (word and of_one_action):
-        return None
-    said = word or _PAID.search(" ".join(map(str, (table.headers[0], *table.titles))))
-    role = "cost" if (said and said["cost"]) or name in ("C", "c") else "reward"
-    label, header = shapes.label_columns(table, given)[0], given.get(role, role)
-    headed = shapes.headed_by(table, actions)
-    dates = {*shapes.with_role(table, "period", given)} - headed.keys()  # an action may be "step"
-    has_keys, numeric = roles & _KEYS or label in dates, _numeric(table) - {label} - dates
-    keyed = table if has_keys else shapes.renamed(table, {label: given.get("state", "state")})
-    if (word or not moves.paid) and 2 * len(headed.keys() & numeric) > len(numeric):
-        spread = {at: headed.get(at, table.headers[at]) for at in sorted(numeric)}
-        table = shapes.unpivoted(keyed, spread, given.get("action", "action"), header)
-        table = table.take(np.flatnonzero(table.filled(-1)))
-    elif not (has_keys and any(map(columns.is_paid, roles))):
-        amounts = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
-        if not (word and len(amounts) == 1 and _bears(name, table, moves, given)):
-            return None
-        table = shapes.renamed(keyed, {amounts[0]: header})  # the sheet's name says what it is
-    filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
-    return table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
-
-
-def _numeric(table: FrameTable) -> set[int]:
-    return {at for at in range(len(table.cells)) if not np.isnan(table.leniently(at)).all()}
-
-
-def _bears(name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, str]) -> bool:
-    """Whether a sheet speaks of amounts, and has rows for the model's states or actions."""
-    names = {spelling(n) for key in _KEYS for n in moves.coded(moves.roles[key]).names}
-    labels = map(spelling, table.coded(shapes.label_columns(table, given)[0]).names)
-    amounts = any(map(columns.names_amount, (name, *table.headers)))
-    ends = columns.simplified(name).startswith("terminal")
-    return (amounts or ends) and not names.isdisjoint(labels)
+def _paid_words(role: str) -> str:
+    return f"{role}s" if role in columns.PAYING else repr(role.removeprefix(columns.NAMED))
 
 
 def _names_next_states(table: FrameTable, moves: FrameTable, given: Mapping[str, str]) -> bool:
@@ -164,6 +135,12 @@ def _stated_discount(texts: Sequence[str], moves: FrameTable, notes: list[str]) 
     stated = {match["number"].replace(",", ".") for match in matches}
     found = {*map(float, stated)}
     if not found:
+        for rate in [*filter(None, map(_RATE.match, texts))][:1]:  # of a year, which may be no step
+            factor = 1 / (1 + (parse_number(rate["number"].replace(",", ".")) or 0))
+            notes.append(
+                f"{rate[0].strip()!r} was not used. If that is the rate of one step, give "
+                f"{setting('discount', round(factor, 6))}."
+            )
         return None
     if len(found) > 1 or (min(found) < _LEAST_DISCOUNT and all(m["bare"] for m in matches)):
         raise ModelError(

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from mdpkit.model.doubt import Doubt, Outcomes
+from mdpkit.model.intervals import outside
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.files.mdpk.container import Arrays, Container
 
@@ -27,7 +28,7 @@ def with_stored_doubt(file: Container, mdp: MDP) -> MDP:
     low, high, counts = (file.finite(key, span) if key in file.keys else None for key in _KEYS)
     file.require((low is None) == (high is None), "the intervals lack an end")
     if low is not None and high is not None:
-        within = (low >= 0) & (low <= chances) & (chances <= high + 1e-15) & (high <= 1)
+        within = (low >= 0) & (low <= high) & (high <= 1) & ~outside(chances, low, high)
         file.require(within.all(), "the intervals do not hold the probabilities")
     file.require(counts is None or (counts >= 1).all(), "the counts are amiss")
     stored = {name: key for name, key in _reward_keys(mdp).items() if key in file.keys}

@@ -1,0 +1,119 @@
+"""A sheet of rewards or costs, as a long table of them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mdpkit.errors import ModelError
+from mdpkit.sources.table import columns, shapes
+from mdpkit.sources.table.frames import FrameTable, spelling
+from mdpkit.sources.table.rows import HEADER
+
+PAID = re.compile(
+    r"(?i)(?<![a-z])(?:reward|payoff|profit|"
+    r"(?P<cost>cost[eo]?|kosten|coût|expense|expenditure|loss(?:es)?|penalt(?:y|ies)))s?(?![a-z])"
+)
+_KEYS = {"state", "action", "next_state"}
+_WORDS = {  # that show the direction of amounts, but may also name an action
+    "cost": re.compile(r"(?i)\b(spend(ing)?|outlay|capex|opex|fee|fine|charge|tax(es)?|bill)s?\b"),
+    "reward": re.compile(
+        r"(?i)\b(revenue|income|earning|gain|benefit|return|utilit(y|ies)|qaly|margin|pay)s?\b"
+    ),
+}
+
+
+def rewards_in(
+    name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, str]
+) -> FrameTable | None:
+    """The sheet as a long table of rewards, if it lists them, or has a column for each action."""
+    actions, word = moves.coded(moves.roles["action"]).names, PAID.search(str(name))
+    table = _with_keys(table, moves, given)
+    roles = {columns.role_of(header, given) for header in table.headers}
+    of_one_action = {*PAID.sub("", str(name)).split()} & {*map(str, actions)}
+    if shapes.is_long(table, given) or (word and of_one_action):
+        return None
+    role = _direction(name, table)
+    label, header = shapes.label_columns(table, given)[0], given.get(role, role)
+    headed = shapes.headed_by(table, actions)
+    dates = {*shapes.with_role(table, "period", given)} - headed.keys()  # an action may be "step"
+    has_keys, numeric = roles & _KEYS or label in dates, numeric_columns(table) - {label} - dates
+    keyed = table if has_keys else shapes.renamed(table, {label: given.get("state", "state")})
+    named = role.startswith(columns.NAMED)
+    if (word or named or not moves.paid) and 2 * len(headed.keys() & numeric) > len(numeric):
+        if not role:
+            raise ModelError(
+                f"{table.place(HEADER)}: it is unclear whether these amounts are to be won or "
+                "saved. Name the sheet Rewards or Costs, or write reward:NAME in its corner."
+            )
+        spread = {at: headed.get(at, table.headers[at]) for at in sorted(numeric)}
+        table = shapes.unpivoted(keyed, spread, given.get("action", "action"), header)
+        table = table.take(np.flatnonzero(table.filled(-1)))
+    elif not (has_keys and any(map(columns.is_paid, roles))):
+        amounts = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
+        if not (word and len(amounts) == 1 and bears(name, table, moves, given)):
+            return None
+        table = shapes.renamed(keyed, {amounts[0]: header})  # the sheet's name says what it is
+    table = _without_totals(table, moves, given)
+    filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
+    return table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
+
+
+def _direction(name: Any, table: FrameTable) -> str:
+    """The role of a sheet's amounts, by its name, corner or titles; "" if those do not say."""
+    texts = [*map(str, (name, table.headers[0], *table.titles))]
+    for role in (columns.role_of(text, {}) or "" for text in texts):
+        if role.startswith(columns.NAMED):
+            return role
+    for text in texts:
+        if said := PAID.search(text):
+            return "cost" if said["cost"] else "reward"
+        if len(found := [role for role in _WORDS if _WORDS[role].search(text)]) == 1:
+            return found[0]
+    return {"r": "reward", "c": "cost"}.get(texts[0].casefold(), "")
+
+
+def _with_keys(table: FrameTable, moves: FrameTable, given: Mapping[str, str]) -> FrameTable:
+    """A column such as Treatment is known by its cells, if they are all the model's actions."""
+    roles = [columns.role_of(header, given) for header in table.headers]
+    texts = {
+        at: {n for n in table.coded(at).names if not columns.is_total(n)}
+        for at, role in enumerate(roles)
+        if role is None and table.headers[at] and not _numeric(table, at)
+    }
+    known = {key: {*moves.coded(moves.roles[key]).names} for key in ("state", "action")}
+    for key, other in ("state", "action"), ("action", "state"):
+        fits = [at for at, own in texts.items() if own <= known[key] and not own <= known[other]]
+        leading = key == "action" or fits == [0]  # a later column may hold next states
+        if len(fits) == 1 and leading and key not in roles:
+            table = shapes.renamed(table, {fits[0]: given.get(key, key)})
+    return table
+
+
+def _without_totals(table: FrameTable, moves: FrameTable, given: Mapping[str, str]) -> FrameTable:
+    """Without the rows that only sum the others."""
+    names, (codes,) = table.coded(shapes.label_columns(table, given)[0])
+    totals = {*filter(columns.is_total, names)}
+    totals -= _names(moves) if totals else set()
+    return table.take(np.flatnonzero(~np.array([*(n in totals for n in names), False])[codes]))
+
+
+def _names(moves: FrameTable) -> set[str]:
+    return {spelling(name) for key in _KEYS for name in moves.coded(moves.roles[key]).names}
+
+
+def _numeric(table: FrameTable, at: int) -> bool:
+    return not np.isnan(table.leniently(at)).all()
+
+
+def numeric_columns(table: FrameTable) -> set[int]:
+    return {at for at in range(len(table.cells)) if _numeric(table, at)}
+
+
+def bears(name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, str]) -> bool:
+    """Whether a sheet speaks of amounts, and has rows for the model's states or actions."""
+    labels = map(spelling, table.coded(shapes.label_columns(table, given)[0]).names)
+    amounts = any(map(columns.names_amount, (name, *table.headers)))
+    ends = columns.simplified(name).startswith("terminal")
+    return (amounts or ends) and not _names(moves).isdisjoint(labels)

@@ -1,0 +1,86 @@
+"""Sheets of amounts, as analysts lay them out."""
+
+import pytest
+
+import mdpkit as mk
+from tests.sources.helpers import load_text
+from tests.sources.table.books import workbook
+
+MOVES = {
+    "Wait": [[None, "Good", "Poor"], ["Good", 0.5, 0.5], ["Poor", 0, 1]],
+    "Mend": [[None, "Good", "Poor"], ["Good", 1, 0], ["Poor", 1, 0]],
+}
+GRID = [["Condition", "Wait", "Mend"], ["Good", 1, 2], ["Poor", 3, 4]]
+LISTED = [["Good", "Wait", 1], ["Good", "Mend", 2], ["Poor", "Wait", 3], ["Poor", "Mend", 4]]
+SPEND = """state,action,to,probability,Cost,Spend ($)
+s,wait,s,1,5," $ -   "
+s,mend,s,1,1,$3
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda sheets, **options: mk.load(
+        workbook(tmp_path / "m.xlsx", MOVES | sheets), **options
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "minimize"),
+    [
+        ("Spend", "", True),
+        ("Capex", "", True),
+        ("Sheet3", "Agency outlay ($)", True),
+        ("C", "", True),
+        ("Revenue", "", False),
+        ("R", "", False),
+    ],
+)
+def test_a_grids_words_give_its_direction(load, name, title, minimize):
+    mdp = load({name: [[title], *GRID]})
+    assert (mdp.minimize, mdp.rewards.tolist()) == (minimize, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("name", ["Budget", "Prices", "Sheet3", "Income tax"])
+def test_a_grid_without_a_direction_is_refused(load, name):
+    with pytest.raises(mk.ModelError, match="won or saved"):
+        load({name: GRID})
+
+
+@pytest.mark.parametrize(
+    "named", [[["reward:spend"], *GRID], [["reward:spend", *GRID[0][1:]], *GRID[1:]]]
+)
+def test_a_second_grid_may_be_named(load, named):
+    mdp = load({"Costs": GRID, "Spend": named})
+    assert (mdp.minimize, mdp.named_rewards["spend"].tolist()) == (True, [1, 2, 3, 4])
+    with pytest.raises(mk.ModelError, match="reward:NAME"):
+        load({"Costs": GRID, "Spend costs": GRID})
+
+
+def test_states_and_actions_are_known_by_their_cells_and_totals_are_skipped(load):
+    mdp = load({"Costs": [["Condition", "Treatment", "Cost"], *LISTED, ["Total", None, 10]]})
+    assert mdp.rewards.tolist() == [1, 2, 3, 4]
+
+
+def test_columns_may_name_a_second_amount(load, tmp_path):
+    rows = [["Condition", "Treatment", "Users ($)", "Spend ($)"], *([*r, 7] for r in LISTED)]
+    mdp = load({"Costs": rows}, columns={"cost": "Users ($)", "reward:spend": "Spend ($)"})
+    assert (mdp.rewards.tolist(), mdp.named_rewards["spend"].tolist()) == ([1, 2, 3, 4], [7] * 4)
+    with pytest.raises(mk.ModelError, match=r"head it 'reward:Spend'.*'cost': 'NET'"):
+        load_text(tmp_path, "m.csv", SPEND)
+    mdp = load_text(tmp_path, "m.csv", SPEND, columns={"reward:spend": "Spend ($)"})
+    assert (mdp.minimize, mdp.named_rewards["spend"].tolist()) == (True, [0, 3])
+
+
+def test_a_rate_of_interest_is_told_apart_from_a_discount(load):
+    mdp = load({"Costs": [["Discount rate: 25%"], *GRID]})
+    assert (mdp.discount, "discount=0.8." in " ".join(mdp.about.notes)) == (1, True)
+    with pytest.raises(mk.ModelError, match=r"rate of 25% a step, give 0\.8\."):
+        mdp.replace(discount=25)
+    notes = load({"Costs": GRID, "Inputs": [["Name", "Value"], ["gamma", 0.9]]}).about.notes
+    assert "not used" not in " ".join(notes)
+
+
+def test_one_actions_sheet_is_no_model(load):
+    with pytest.raises(mk.ModelError, match="only one action"):
+        load({"Costs": GRID}, sheet="Mend")
