@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,7 +69,7 @@ def test_a_model_from_rules():
 
 def test_what_has_no_arrays_is_refused():
     with pytest.raises(mk.ModelError, match="sparse=True"):
-        mk.examples.gridworld(["." * 700] * 700).to_arrays()
+        mk.from_pairs(scipy.sparse.eye_array(500_000), 0, np.arange(500_000)).to_arrays()
     steps = [mk.from_table([("s", "a", "s", 1, reward)]) for reward in (1, 2)]
     with pytest.raises(mk.ModelError, match=r"at\(step\)"):
         mk.solve(steps).mdp.to_arrays()

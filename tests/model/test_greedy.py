@@ -48,7 +48,8 @@ def test_a_table_over_blackjacks_observations():
 
 
 def test_a_table_over_all_observations_suits_a_model_of_those_that_are_reached():
-    best, explored = mk.solve("CliffWalking-v1"), mk.explore("CliffWalking-v1")
+    best = mk.solve("CliffWalking-v1")
+    explored = mk.explore("CliffWalking-v1", key=lambda env: f"cell {env.unwrapped.s}")
     assert explored.n_states == 38
     assert mk.evaluate(explored, mk.greedy(best.q)).start_value == pytest.approx(-13)
 

@@ -55,6 +55,7 @@ class Metadata:
     threshold: float | None = None  # the mean return at which the environment counts as solved
     notes: tuple[str, ...] = ()  # things that a reader of any answer should be told
     axes: tuple[Axis, ...] = ()  # from `discretize`: the states are the grid's points, in C order
+    gridded: bool = False  # some variable of its rules is continuous, and lies on a grid
     fitted: bool = False  # the probabilities are frequencies: of sampled steps, or in a log
     # From an environment: the first value and the count of each part of an observation, if finite.
     observed: tuple[tuple[int, int], ...] | None = None
@@ -80,4 +81,4 @@ class Metadata:
     @property
     def stand_in(self) -> str:
         """What to call a model that only approximates its source; else ""."""
-        return "grid model" if self.axes else "fitted model" if self.fitted else ""
+        return "grid model" if self.axes or self.gridded else "fitted model" if self.fitted else ""

@@ -182,3 +182,8 @@ def test_bad_requests(tmp_path):
         with pytest.raises(mk.ModelError, match=words):
             call()
     assert [file.name for file in tmp_path.iterdir()] == ["m.drn"]
+
+
+def test_umb_says_that_it_loses_forbidden_states(tmp_path):
+    mdp = mk.from_table([("a", "go", "b", 1, 1), ("b", "go", "b", 1, -np.inf)])
+    assert "some states are forbidden" in " ".join(mk.save(mdp, tmp_path / "m.umb"))

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -128,3 +130,9 @@ def test_a_foreign_observation_is_refused(observation):
     best = mk.solve(mk.discretize(walk, 5, bounds=[(0, 4)], actions=2))
     with pytest.raises(mk.ModelError, match="no state on this grid"):
         best.act(observation)
+
+
+def test_a_model_that_holds_a_lambda_is_pickled():
+    grid = mk.discretize("MountainCar-v0", 5, bounds=[1.2, 0.07], state_of=lambda seen: seen)
+    best = mk.solve(grid, discount=0.5)
+    assert pickle.loads(pickle.dumps(best)).act([0.4, 0.05]) == best.act([0.4, 0.05])

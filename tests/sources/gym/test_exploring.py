@@ -349,6 +349,7 @@ def fetch_the_key(env, action):
 def test_a_key_brings_hidden_state_into_the_model_and_into_play():
     env = Line(fetch_the_key, x=2, has_key=False)
     best = mk.solve(mdp := mk.explore(env, key=lambda env: [env.x, env.has_key]))
+    best = pickle.loads(pickle.dumps(best))
     assert (best.start_value, best.value((1, True))) == pytest.approx((-11, -8))
     assert mk.play(env, best, episodes=2).mean == mk.play(mdp, best, episodes=2).mean == -11
     assert best.act(env) is None  # the episode is over

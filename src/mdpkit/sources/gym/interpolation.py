@@ -11,6 +11,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints, pointers
 from mdpkit.model.metadata import Axis
 from mdpkit.sources import grid_cells
+from mdpkit.sources.gym.observer import HoldsFunctions
 
 
 class Grid:
@@ -38,7 +39,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class GridController:
+class GridController(HoldsFunctions):
     """Acts on raw observations, by interpolating each action's merit between grid points."""
 
     grid: Grid

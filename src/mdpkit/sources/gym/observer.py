@@ -1,5 +1,6 @@
 """Finds the state behind an observation, in finite models that tell the two apart."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,21 @@ from mdpkit.errors import ModelError
 Locate = Callable[[Any, int, int | None], int]
 
 
+class HoldsFunctions:
+    """A dataclass that may hold a user's lambda, which plain pickling refuses."""
+
+    def __reduce__(self) -> Any:
+        import cloudpickle
+
+        return _restored, (type(self), cloudpickle.dumps(vars(self)))
+
+
+def _restored(kind: type, fields: bytes) -> Any:
+    return kind(**pickle.loads(fields))
+
+
 @dataclass(frozen=True)
-class Observer:
+class Observer(HoldsFunctions):
     """The controller of a finite environment's model."""
 
     locate: Locate

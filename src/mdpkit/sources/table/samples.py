@@ -28,7 +28,7 @@ from mdpkit.sources.table.spelling import misspellings, rounding_twins
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 _NOTE = (
-    "This model is fitted to {:,} logged steps: its values and bound are the fitted model's, not "
+    "This model is fitted to {:,} logged step{}: its values and bound are the fitted model's, not "
     "the true ones. The best policy for a fitted model tends to earn less than it claims."
 )
 
@@ -99,7 +99,8 @@ def from_samples(
     )
     draft.counts, draft.minimize = draft.probabilities, own == "cost"
     draft.terminal_rewards = worth if worth.any() else None
-    notes = [_NOTE.format(int(counts[kept].sum())), *column_notes([table], "log")]
+    steps = int(counts[kept].sum())
+    notes = [_NOTE.format(steps, "s" * (steps > 1)), *column_notes([table], "log")]
     if "count" in table.roles:
         notes.append(f"The column {table.headers[table.roles['count']]} gives the counts.")
     mdp = build(configured(draft, discount, minimize, start, labels, rescale=True))

@@ -121,8 +121,11 @@ def _losses(mdp: MDP, n_copies: int) -> list[str]:
     if mdp.start is not None and np.ptp(mdp.start[mdp.start > 0]):
         lost.append("the start's probabilities (its states become initial states)")
     lost += lost_spread(mdp, lambda _, name: mdp.averaging.get(name, AS_GIVEN).sizes is not None)
-    if mdp.terminal_rewards is not None and mdp.terminal_rewards.any():
+    paid = np.zeros(0) if mdp.terminal_rewards is None else mdp.terminal_rewards
+    if paid[np.isfinite(paid)].any():
         lost.append("the rewards of terminal states (they become 0)")
+    if np.isinf(paid).any():
+        lost.append("that some states are forbidden (they become worth 0)")
     if mdp.endings is not None or mdp.rows.terminal.any():
         added = f", {n_copies:,} of them added for done transitions" if n_copies else ""
         lost.append(f"the ends of episodes (they become states with a free loop{added})")
