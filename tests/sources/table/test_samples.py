@@ -240,3 +240,14 @@ def test_confidence_takes_exact_intervals_jointly():
 def test_a_faulty_log_names_the_cause(log, words):
     with pytest.raises(mk.ModelError, match=words):
         mk.from_samples(log)
+
+
+@pytest.mark.parametrize("gap", ["", "  ", ",,,"])
+def test_blank_lines_in_a_log_are_no_steps(tmp_path, gap):
+    lines = ["state,action,reward,next_state", "a,go,1,a", gap, "a,go,3,a", gap, gap]
+    (path := tmp_path / "log.csv").write_text("\n".join(lines) + "\n")
+    mdp = mk.from_samples(path)
+    assert (mdp.transitions("a", "go"), mdp.doubt.counts.tolist()) == ([("a", 1, 2, False)], [2])
+    path.write_text("\n".join([*lines, ",,5,"]) + "\n")
+    with pytest.raises(mk.ModelError, match="line 7"):
+        mk.from_samples(path)

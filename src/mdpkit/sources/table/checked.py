@@ -25,8 +25,8 @@ INCOMPLETE = "this row is incomplete. Complete it, or delete it."
 class Rows:
     """Masks over the states have a last place, which the code of a blank (-1) finds false."""
 
-    def __init__(self, table: Table, ends_named: bool = True) -> None:
-        """Without `ends_named`, blank next states are left to the caller."""
+    def __init__(self, table: Table, log: bool = False) -> None:
+        """In a `log`, blank next states are left to the caller, and a count may be implied."""
         self.table, self.problems, roles = table, Faults(), table.roles
         self.states, (self.sources, self.targets) = table.coded(roles["state"], roles["next_state"])
         self.actions, (self.choices,) = table.coded(roles["action"])
@@ -49,8 +49,9 @@ class Rows:
                 f"{table.place(HEADER)}: the table has no transitions. Give one a row."
             )
         if min(self.sources.min(), self.choices.min(), self.targets.min()) < 0:
-            self.skipped = (self.choices < 0) & (self.targets < 0) & np.isnan(self.chances)
-        targets = self.targets if ends_named else np.where(self.targets < 0, UNKNOWN, self.targets)
+            unsaid = np.isnan(self.chances) | (log and "count" not in roles)
+            self.skipped = (self.choices < 0) & (self.targets < 0) & unsaid
+        targets = np.where(self.targets < 0, UNKNOWN, self.targets) if log else self.targets
         self._check_names(self.states, {"state": self.sources, "next state": targets})
         self._check_names(self.actions, {"action": self.choices})
         for role, numbers in shares.items():

@@ -57,7 +57,7 @@ def from_samples(
     number, or a dict by state. The other keywords are as in `from_table` and `load`.
     """
     table = log_table(log, columns, sheet, encoding)
-    rows = Rows(table, ends_named=False)
+    rows = Rows(table, log=True)
     counts, kept = rows.chances, ~rows.skipped & (rows.chances != 0)
     odd = ~rows.skipped & ~np.isnan(counts) & ((counts < 0) | (counts > 2**53) | (counts % 1 != 0))
     rows.report(odd, lambda row: f"the count is {counts[row]:g}. Give a whole number, 0 or more.")
