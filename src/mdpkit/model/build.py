@@ -100,7 +100,8 @@ def _expected(given: Rewards, entries: Entries) -> tuple[Floats, Averaging]:
         return means, averaging
     with np.errstate(invalid="ignore"):
         means, lost = two_sum(means, given.per_row)
-        means[np.abs(means) < FAIR * np.abs(given.per_row)] = 0.0
+        sizes = np.abs(given.per_row) + (0.0 if averaging.sizes is None else averaging.sizes)
+        means[np.abs(means) < FAIR * sizes] = 0.0
         errors = added_errors(averaging.errors, np.nan_to_num(np.abs(lost)))
     return means, averaging._replace(errors=None if errors is None else errors * (means != 0))
 
@@ -114,9 +115,8 @@ def _with_rewards(entries: Entries, draft: Draft, tidy: bool) -> tuple[Entries, 
         return entries._replace(rewards=_read_only(paid, np.float64)), done
     twice = frozen(entries.targets.repeat(2)), frozen(entries.probabilities.repeat(2))
     halves = frozen(draft.rewards.halves(entries.row_ptr).ravel())
-    return Entries(
-        frozen(2 * entries.row_ptr), *twice, halves
-    ), done if done is None else done.repeat(2)
+    doubled = Entries(frozen(2 * entries.row_ptr), *twice, halves)
+    return doubled, None if done is None else done.repeat(2)
 
 
 def _check_named(name: str, rewards: Floats, faults: RowFaults) -> None:

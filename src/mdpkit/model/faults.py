@@ -1,14 +1,16 @@
 """Collects what is wrong with an input, so that one error can name every place."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Ints
+from mdpkit.model.arrays import Bools, Ints
 
 MOST_LISTED = 100  # of each kind of fault
+Words = str | Callable[[int], str]  # a fault, or the fault at each position
 
 
 class Faults:
@@ -32,13 +34,20 @@ class Faults:
             self.add(explain(position), rank(position))
         self._unlisted += max(len(faulty) - MOST_LISTED, 0)
 
+    def report(self, faulty: Bools, place: Callable[[int], str], words: Words) -> None:
+        """Record a fault at the `place` of each marked position."""
+        self.add_each(
+            np.flatnonzero(faulty),
+            lambda at: f"{place(at)}: {words if isinstance(words, str) else words(at)}",
+        )
+
     def __bool__(self) -> bool:
         return bool(self._found)
 
     def raise_if_any(self) -> None:
         if not self:
             return
-        messages = [message for _, message in sorted(self._found, key=lambda fault: fault[0])]
+        messages = [*dict.fromkeys(words for _, words in sorted(self._found, key=itemgetter(0)))]
         count = len(messages) + self._unlisted
         more = [f"... and {self._unlisted:,} more of these kinds."] if self._unlisted else []
         others = f" ({count:,} problems in all.)" if count > 1 else ""

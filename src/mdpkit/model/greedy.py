@@ -1,6 +1,5 @@
 """The policy that a table of Q values stands for."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,11 +9,11 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.model.alignment import aligned, axis_labels
-from mdpkit.model.arrays import Bools, Floats, Ints, as_floats
+from mdpkit.model.arrays import Bools, Floats, as_floats
 from mdpkit.model.mdp import MDP
-from mdpkit.model.observations import leaves, name_of, observations_of
+from mdpkit.model.observations import name_of
+from mdpkit.model.observed_tables import cells_of, is_only_observed
 from mdpkit.model.policy import Policy, Rule
-from mdpkit.model.variables import Combinations
 
 
 def greedy(Q: Any, epsilon: float = 0.0, *, minimize: bool | None = None) -> "Greedy":
@@ -53,20 +52,16 @@ class Greedy:
         merits = self._merits(mdp)
         if mdp.periods is None or horizon is None:
             return Policy(mdp.rows, self._rule(mdp, merits, None))
-        policy = Policy(mdp.rows, horizon=horizon)
-        for left in range(1, horizon + 1):
-            policy.add(left, self._rule(mdp, merits, mdp.period(horizon - left).closed))
-        return policy
+        return Policy.by_step(
+            mdp.rows, horizon, lambda step: self._rule(mdp, merits, mdp.period(step).closed)
+        )
 
     def _rule(self, mdp: MDP, merits: Floats, closed: Bools | None) -> Rule:
-        rows, states, offered = mdp.rows, mdp.rows.row_states, np.ones(mdp.n_pairs, bool)
-        if closed is not None:
-            offered = ~closed | ~rows.states_with(~closed)[states]
+        rows, offered = mdp.rows, mdp.rows.offered(closed)
         best = rows.best_rows(merits, offered)
         if not self.epsilon:
             return best
-        shares: Floats = offered / np.bincount(states, offered)[states]
-        return self.epsilon * shares + (1 - self.epsilon) * rows.marking(best)
+        return self.epsilon * rows.evenly(offered) + (1 - self.epsilon) * rows.marking(best)
 
     def _merits(self, mdp: MDP) -> Floats:
         """For each row; more is better."""
@@ -106,12 +101,12 @@ def _from_array(given: Any, mdp: MDP) -> Floats:
     table = as_floats(aligned(given, "Q", mdp.state_index, mdp.action_index), "Q")
     if table.shape == (mdp.n_states, mdp.n_actions):
         shown = axis_labels(given) is None and getattr(mdp.about.controller, "observations", None)
-        cells, acting = _cells(mdp, table.shape[:1]) if shown else None, ~mdp.rows.terminal
+        cells, acting = cells_of(mdp, table.shape[:1]) if shown else None, ~mdp.rows.terminal
         if cells is not None and not np.array_equal(table[cells][acting], table[acting], True):
             raise _two_readings("rows")
         return table
     if table.ndim > 1 and table.shape[-1] == mdp.n_actions:
-        cells = _cells(mdp, table.shape[:-1])
+        cells = cells_of(mdp, table.shape[:-1])
         if cells is not None:
             return table.reshape(-1, mdp.n_actions)[cells]
     raise ModelError(
@@ -128,46 +123,13 @@ def _two_readings(parts: str) -> ModelError:
     )
 
 
-def _cells(mdp: MDP, shape: tuple[int, ...]) -> Ints | None:
-    """Where each state is in an array over the observations, or over the parts of the names."""
-    states, parts = mdp.states, mdp.about.observed
-    if isinstance(states, Combinations):
-        cells = np.arange(len(states)) if states.cells is None else states.cells
-        return cells if shape == states.shape else None
-    if parts:
-        firsts, counts = zip(*parts, strict=True)
-        if shape not in (counts, (math.prod(counts),)):
-            return None
-        states = [*map(name_of, observations_of(mdp))]
-    elif len(shape) > 1:
-        firsts, counts = (0,) * len(shape), shape
-    else:
-        return None
-    acting = np.flatnonzero(~mdp.rows.terminal)
-    cells = np.zeros(mdp.n_states, np.int64)
-    try:
-        places = np.array([[*leaves(states[state])] for state in acting.tolist()]) - np.array(
-            firsts
-        )
-        cells[acting] = np.ravel_multi_index(tuple(places.T), counts)
-    except (TypeError, ValueError):
-        return None
-    return cells
-
-
 def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
-    """An environment may show more than its model has, as Blackjack does once a hand is bust."""
-    table, lenient, used = (
-        np.zeros((mdp.n_states, mdp.n_actions)),
-        mdp.about.observed is not None,
-        0,
-    )
+    table = np.zeros((mdp.n_states, mdp.n_actions))
     entries = [*_by_state(given, mdp)]
     found = _states_by_name(mdp, [state for state, _ in entries])
     for (state, entry), states in zip(entries, found, strict=True):
-        if not states and not lenient:
+        if not states and not is_only_observed(mdp, state):
             mdp.state_index.position(state)
-        used += bool(states)
         if isinstance(entry, dict):
             for action, value in entry.items():
                 table[states, mdp.action_index.position(action)] = as_floats(value, "Q")
@@ -175,7 +137,7 @@ def _from_dict(given: dict[Any, Any], mdp: MDP) -> Floats:
             table[states] = entry
         else:
             raise ModelError(f"Q[{state!r}] is {entry}; give one number for each action.")
-    if entries and not used:
+    if entries and not any(found):
         mdp.state_index.position(entries[0][0])
     return table
 

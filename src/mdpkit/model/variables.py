@@ -1,7 +1,9 @@
 """Names that are made of variables: a tuple of their values, or the bare value if there is one."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import namedtuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, overload
 
 import numpy as np
@@ -96,6 +98,17 @@ class Combinations(Sequence[Any]):
         position = int(self.locate(dict(zip(self.variables, parts, strict=True))))
         return None if position < 0 else position
 
+    def stray_part(self, name: Any) -> str | None:
+        """What to say of the first number in `name` that is no value of its variable."""
+        parts = name if isinstance(name, tuple) else (name,)
+        for (variable, values), part in zip(self.variables.items(), parts, strict=False):
+            numeric = isinstance(part, int | float | np.number) and values.dtype.kind != "U"
+            if numeric and len(parts) == len(self.shape) and positions(values, part) < 0:
+                near = np.sort(values[np.argsort(abs(values - part))[:2]]).tolist()
+                listed = " and ".join(f"{value:.10g}" for value in near)
+                return f"{variable} is never {part}; the nearest values are {listed}"
+        return None
+
     def _names(self, chosen: Ints) -> Iterator[Any]:
         parts = [column.tolist() for column in self.columns(chosen).values()]
         return iter(parts[0]) if len(parts) == 1 else zip(*parts, strict=True)
@@ -125,3 +138,16 @@ def name_from(names: Sequence[Any], given: Mapping[str, Any], kind: str) -> Any:
         raise ModelError(f"The {kind}'s variables {known}, but these were given: {[*given]}.")
     bare = isinstance(names, Combinations) and len(fields) == 1
     return given[fields[0]] if bare else tuple(given[field] for field in fields)
+
+
+def record(kind: str, fields: tuple[str, ...], values: Iterable[Any]) -> Any:
+    """A named tuple, of a type that is made here."""
+    return _record_type(kind, fields)._make(values)
+
+
+@cache
+def _record_type(kind: str, fields: tuple[str, ...]) -> Any:
+    """No module holds this type, so its values say how to pickle them."""
+    base = namedtuple(kind, fields, rename=True)  # type: ignore[misc]
+    pickled = {"__slots__": (), "__reduce__": lambda self: (record, (kind, fields, tuple(self)))}
+    return type(kind, (base,), pickled)

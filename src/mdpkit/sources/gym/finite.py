@@ -13,11 +13,12 @@ from mdpkit.model.defaults import start_distribution
 from mdpkit.model.draft import Draft
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import NameIndex, given_names
+from mdpkit.sources.drafting import configured
 from mdpkit.sources.gym import envs
 from mdpkit.sources.gym.blackjack import BLACKJACK_OBSERVER, blackjack_draft
-from mdpkit.sources.gym.fickle_taxi import FICKLE_OBSERVER, with_fickle_passenger
+from mdpkit.sources.gym.fickle_taxi import with_fickle_passenger
 from mdpkit.sources.gym.observer import Observer
-from mdpkit.sources.gym.outcome_table import close_end_states, read_table
+from mdpkit.sources.gym.outcome_table import read_table, without_end_rows
 from mdpkit.sources.gym.toy_text import annotate
 
 
@@ -31,7 +32,7 @@ def from_gym(
     rescale: bool = False,
     **make_kwargs: Any,
 ) -> MDP:
-    """The exact model of a Gymnasium environment.
+    """The exact `MDP` of a Gymnasium environment.
 
     `source` is an id (other keywords go to `gymnasium.make`), an environment, wrapped or not,
     anything else with a table `P`, or the table itself:
@@ -56,10 +57,9 @@ def from_gym(
 
     index = NameIndex(draft.states, "state")
     own, chosen = start_distribution(draft.start, index), start_distribution(start, index)
-    close_end_states(draft, [starts for starts in (own, chosen) if starts is not None])
-    draft.start = own if chosen is None else chosen
-    draft.discount, draft.minimize, draft.rescale = discount, minimize, bool(rescale)
-    return build(draft)
+    draft = without_end_rows(draft, [starts for starts in (own, chosen) if starts is not None])
+    start = own if chosen is None else chosen
+    return build(configured(draft, discount, minimize, start, None, rescale))
 
 
 def _orders_keys(names: Sequence[Any] | None, table: Any) -> bool:
@@ -93,10 +93,9 @@ def _env_draft(env: Any) -> Draft:
         draft.start = _declared_start(owner, len(draft.states))
 
     if blackjack:
-        _observe_with(draft, BLACKJACK_OBSERVER)
+        draft.about = replace(draft.about, controller=BLACKJACK_OBSERVER)
     elif kind == "TaxiEnv" and getattr(owner, "fickle_passenger", False):
-        draft = with_fickle_passenger(draft, min(max(owner.fickle_probability, 0), 1))
-        _observe_with(draft, FICKLE_OBSERVER)
+        draft = with_fickle_passenger(draft, owner.P, min(max(owner.fickle_probability, 0), 1))
     return draft
 
 
@@ -122,7 +121,7 @@ def _why_no_table(env: Any) -> str:
     if not hasattr(env, "observation_space"):
         return (
             f"A {type(env).__name__} is no Gymnasium id, environment or table P. For other forms "
-            "of a model, see from_arrays, from_table, from_function and load."
+            "of a model, see from_arrays, from_pairs, from_table, from_rules and load."
         )
     cure = "Find its model by stepping it, with mdpkit.explore(env), and use that in its place."
     if envs.is_continuous(env):
@@ -141,10 +140,6 @@ def _declared_start(owner: Any, n_states: int) -> Any:
     return None
 
 
-def _observe_with(draft: Draft, observer: Observer) -> None:
-    draft.about = replace(draft.about, controller=observer)
-
-
 def _rename(draft: Draft, names: Sequence[Any]) -> None:
     if len(names) != len(draft.states):
         raise ModelError(
@@ -152,10 +147,9 @@ def _rename(draft: Draft, names: Sequence[Any]) -> None:
         )
     observations = NameIndex(draft.states, "observation")
     draft.start = start_distribution(draft.start, observations)
-    if draft.about.controller is None:
-        _observe_with(draft, Observer(partial(_locate_by_name, observations), draft.states))
-    renamed = tuple(names) != tuple(draft.states)
-    draft.states, draft.about = names, replace(draft.about, renamed=renamed)
+    observer = Observer(partial(_locate_by_name, observations), draft.states)
+    renamed, controller = tuple(names) != tuple(draft.states), draft.about.controller or observer
+    draft.states, draft.about = names, replace(draft.about, renamed=renamed, controller=controller)
 
 
 def _locate_by_name(observations: NameIndex, seen: Any, step: int, previous: int | None) -> int:
