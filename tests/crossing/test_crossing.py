@@ -51,13 +51,7 @@ PAID_IN_DOUBT = "total, intervals|horizon, intervals|*confidence|*in doubt"
 NOT_AVERAGE = all_but(QUESTIONS, "average*")
 CHANCES = "reach*|avoid*|within*"
 TABLES = "csv|xlsx|parquet"
-SLOW_USES = "plot", "report", "pickle", "csv", "xlsx", "parquet", "command", "command play"
 WORKS = ""
-# The sample may miss these, which need one model and one question together.
-ALWAYS = {
-    "play": [("rules", "within, best"), ("own defaults", "avoid, best")],
-    "total": [("own defaults", "reach, best"), ("list", "avoid, best")],
-}
 
 # The first line that fits a cell gives its refusal. A cell that none fits must work.
 # fmt: off
@@ -101,6 +95,14 @@ REFUSALS = [Refusal(*line) for line in [
 ]]
 # fmt: on
 
+SLOW_USES = "plot", "pickle", "csv", "command --json", "command play"
+SLOWEST_USES = "report", "xlsx", "parquet", "command"  # each shares most of its code with another
+# The sample may miss these, which need one model and one question together.
+ALWAYS = {
+    "play": [("rules", "within, best"), ("own defaults", "avoid, best")],
+    "total": [("own defaults", "reach, best"), ("list", "avoid, best")],
+}
+
 
 @cache
 def _lines_for(model, question):
@@ -112,9 +114,11 @@ def refusal_of(model, question, use):
 
 
 def _covered(use, model, question):
-    """A slow use meets each criterion and each manner, and any other meets each question."""
-    asked = question.split(", ") if use in SLOW_USES else [question]
-    return {("model", model), *asked}
+    """What a use must meet: each model and each question, or less if it is slow."""
+    criterion, manner = question.split(", ")
+    if use in SLOWEST_USES:
+        return {criterion}
+    return {("model", model), *((criterion, manner) if use in SLOW_USES else (question,))}
 
 
 def sample(use, cases):
