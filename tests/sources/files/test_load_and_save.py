@@ -52,7 +52,7 @@ def saved_and_loaded(mdp, path):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
 def test_tables_round_trip(folder, parquet_in_process, suffix):
-    @settings(max_examples=30 if suffix == "csv" else 15)
+    @settings(max_examples=30)
     @given(models(TYPED) | models(st.integers(-5, 10**17)))
     def check(mdp):
         assert_table_round_trip(mdp, folder / f"m.{suffix}")

@@ -162,7 +162,7 @@ def test_bad_files(tmp_path, name, text, words):
         load_text(tmp_path, name, text)
 
 
-def test_cassandra_lines_keep_their_order_and_their_line_numbers(tmp_path):
+def test_runs_of_cassandra_lines_keep_their_order_and_their_line_numbers(tmp_path):
     lines = ["discount: 0.9", "states: a b", "actions: go", "T: * identity"]
     lines += ["T: go : * : a 0.5", "T: go : * : b 0.5", "T: go : b : a 0", "T: 0 : 1 : 1 1"]
     lines += ["R: go : * : * 2", "R: go : a : b -4", "R: go : b : b : * 7", "R: go : b : b : * 3"]

@@ -86,6 +86,7 @@ def _model(
         *(discount, outputs.main == "cost", start, masks),
         about=Metadata(
             notes=(_ON_A_GRID.format(grids),) * bool(grids),
+            gridded=bool(grids),
             sampler=RuleSampler(outputs, whole, pairs),
         ),
         horizon=whole.n_steps if whole.timed else None,

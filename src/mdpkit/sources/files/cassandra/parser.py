@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import chain, pairwise
+from contextlib import suppress
+from functools import cache, partial
+from itertools import chain, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,15 @@ from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.files.cassandra.rules import ANY, Rules
 from mdpkit.sources.files.numerals import parse_real, parse_reals
 
-_HEAD = re.compile(
-    r"(?<!\S)(?:(?P<table>[TOR])\s*:\s*(?P<fields>[^\s:]+(?:\s*:\s*[^\s:]+)*)|(?P<setting>"
-    r"discount|values|states|actions|observations|agents|start(?:\s+(?:include|exclude))?)\s*:)"
+_HEAD = (
+    r"(?P<table>[TOR])\s*:\s*(?P<fields>[^\s:]+(?:\s*:\s*[^\s:]+)*)|(?P<setting>"
+    r"discount|values|states|actions|observations|agents|start(?:\s+(?:include|exclude))?)\s*:"
 )
+# Large files are mostly runs of lines that each set one cell. A run stops before the last line.
+_CELL = r"%s(?: *+: *+[^\s:]++){%d} *+:?+ *+[-+.0-9e]++ *+\r?\n(?=[TOR] *: *[^\s:])"
+_RUN = "|".join(f"(?:{_CELL % form}){{2,9999}}" for form in [*product("TOR", [3]), ("R", 4)])
+_ONE_BY_ONE = re.compile(rf"(?<!\S)(?:{_HEAD})")
+_IN_RUNS = re.compile(rf"(?<!\S)(?:(?P<run>{_RUN})|{_HEAD})")
 _AXES = {
     "T": ("action", "state", "state"),
     "O": ("action", "state", "observation"),
@@ -37,6 +43,11 @@ class _Statement(NamedTuple):
     line: int
 
 
+class _Run(NamedTuple):
+    text: str
+    line: int
+
+
 class Specification:
     """What a file says."""
 
@@ -48,7 +59,7 @@ class Specification:
         self._start: Floats | None = None
         self._position = cache(self._find)  # large files name each state on many lines
         problems = Faults()
-        for statement in _statements(re.sub(r"#.*", "", text), file):
+        for statement in self._outside_runs(re.sub(r"#.*", "", text), file):
             try:
                 self._apply(statement)
             except ModelError as error:
@@ -69,6 +80,29 @@ class Specification:
     def start(self) -> Floats:
         n_states = self.size("state")
         return np.full(n_states, 1 / n_states) if self._start is None else self._start
+
+    def _outside_runs(self, text: str, file: str) -> Iterator[_Statement]:
+        """Apply each run whole, and yield the other statements. A faulty run is taken apart."""
+        for found in _statements(text, file, _IN_RUNS):
+            if isinstance(found, _Statement):
+                yield found
+            elif not self._fill_run(found):
+                singles = _statements(found.text, file, _ONE_BY_ONE, found.line)
+                yield from (single for single in singles if isinstance(single, _Statement))
+
+    def _fill_run(self, run: _Run) -> bool:
+        words, count = run.text.replace(":", " ").split(), run.text.count("\n")
+        width, table = len(words) // count, self.tables.get(words[0])
+        if table is not None and math.prod(table.shape[width - 2 :]) == 1:
+            with suppress(ValueError):
+                places = np.full((count, len(table.shape)), ANY)
+                for axis, kind in enumerate(_AXES[words[0]][: width - 2]):
+                    places[:, axis] = [
+                        *map(partial(self._position, kind), words[axis + 1 :: width])
+                    ]
+                table.set_each(places, parse_reals(words[width - 1 :: width]), run.line)
+                return True
+        return False
 
     def _apply(self, statement: _Statement) -> None:
         keyword, _, words, _ = statement
@@ -159,16 +193,22 @@ class Specification:
         self.tables = {keyword: Rules(shape) for keyword, shape in shapes.items()}
 
 
-def _statements(text: str, file: str) -> Iterator[_Statement]:
-    first, line, previous = _HEAD.search(text), 1, 0
-    if words := text[: first.start() if first else None].split():
-        raise ModelError(f"{file}: found {words[0][:40]!r}; expected `discount:` or such.")
-    for head, following in pairwise(chain(_HEAD.finditer(text), [None])):
-        assert head is not None
+def _statements(
+    text: str, file: str, heads: re.Pattern[str], line: int = 1
+) -> Iterator[_Statement | _Run]:
+    previous = 0
+    for head, following in pairwise(chain([None], heads.finditer(text), [None])):
+        words = text[head.end() if head else 0 : following.start() if following else None].split()
+        if head is None:
+            if words:
+                raise ModelError(f"{file}: found {words[0][:40]!r}; expected `discount:` or such.")
+            continue
         line, previous = line + text.count("\n", previous, head.start()), head.start()
-        fields = (head["fields"] or "").replace(":", " ").split()
-        words = text[head.end() : following.start() if following else None].split()
-        yield _Statement(head["table"] or head["setting"], fields, words, line)
+        if head.lastgroup == "run":
+            yield _Run(head[0], line)
+        else:
+            fields = (head["fields"] or "").replace(":", " ").split()
+            yield _Statement(head["table"] or head["setting"], fields, words, line)
 
 
 def _number(words: list[str]) -> float:

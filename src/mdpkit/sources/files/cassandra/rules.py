@@ -44,6 +44,12 @@ class Rules:
         self._values.append(value)
         self.lines.append(line)
 
+    def set_each(self, places: Ints, values: Floats, first_line: int) -> None:
+        """`set` for each row of `places`, which stand on consecutive lines."""
+        self._places.frombytes(places.astype(np.int64).tobytes())
+        self._values.frombytes(values.tobytes())
+        self.lines += range(first_line, first_line + len(values))
+
     def set_block(self, where: Sequence[int], cells: Ints, values: Floats, line: int) -> None:
         """Fill the axes after `where`: `values` at the flat positions `cells`, and 0 elsewhere."""
         self._size += len(cells)
