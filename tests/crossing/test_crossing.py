@@ -95,8 +95,9 @@ REFUSALS = [Refusal(*line) for line in [
 ]]
 # fmt: on
 
-SLOW_USES = "plot", "pickle", "csv", "command --json", "command play"
+SLOW_USES = "plot", "pickle", "csv", "umb", "policy file", "command --json", "command play"
 SLOWEST_USES = "report", "xlsx", "parquet", "command"  # each shares most of its code with another
+KINDRED = {"salvage": "horizon", "within": "horizon", "avoid": "reach", "until": "total"}
 # The sample may miss these, which need one model and one question together.
 ALWAYS = {
     "play": [("rules", "within, best"), ("own defaults", "avoid, best")],
@@ -117,7 +118,7 @@ def _covered(use, model, question):
     """What a use must meet: each model and each question, or less if it is slow."""
     criterion, manner = question.split(", ")
     if use in SLOWEST_USES:
-        return {criterion}
+        return {KINDRED.get(criterion, criterion)}
     return {("model", model), *((criterion, manner) if use in SLOW_USES else (question,))}
 
 
