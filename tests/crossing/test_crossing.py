@@ -89,6 +89,8 @@ REFUSALS = [Refusal(*line) for line in [
     ("discretized",  PAID_IN_DOUBT,         "umb",   WORKS),  # its rewards are by pair
     ("*",            PAID_IN_DOUBT,         "umb",   "dropped .*a worst case would be wrong"),
     ("*",            "salvage*",            "umb",   "dropped .*the ends of episodes"),
+    ("pairs",        "average, limits",     "umb",   WORKS),  # the gain is the same everywhere
+    ("pairs",        LIMITED,               "umb",   "dropped .*the start's probabilities"),
     ("forbidden",    CHANCES,               "umb",   WORKS),
     ("forbidden",    "average, limits",     "umb",   WORKS),  # the start is safe
     ("forbidden",    "*",                   "umb",   "dropped .*terminal states"),
