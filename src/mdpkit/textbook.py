@@ -18,7 +18,7 @@ import numpy as np
 from mdpkit import classic
 from mdpkit.api.arguments import positive_number, state_values
 from mdpkit.api.solve import as_model, evaluate, policy_of, solve
-from mdpkit.api.sweep import q_table
+from mdpkit.api.steps import q_table
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred

@@ -1,7 +1,6 @@
 """`frontier`: the trade-off between two rewards."""
 
 import math
-import sys
 from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +11,7 @@ from mdpkit.api.solution import Solution
 from mdpkit.api.solve import as_model
 from mdpkit.control.context import Context
 from mdpkit.display.frontier import Trade, frontier_text
-from mdpkit.display.words import for_stream
+from mdpkit.display.words import for_stdout
 from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.limits import Limit
 from mdpkit.objectives.constrained import trade_off
@@ -53,7 +52,7 @@ class Frontier(list[Solution]):
         return painted(lambda figure: draw_frontier(figure, Trade(self, self.names)), path)
 
     def __repr__(self) -> str:
-        return for_stream(frontier_text(Trade(self, self.names)), sys.stdout) if self else "[]"
+        return for_stdout(frontier_text(Trade(self, self.names))) if self else "[]"
 
 
 @naming_unknown_keywords

@@ -1,6 +1,5 @@
 """The answer, by position and by name."""
 
-import sys
 from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
@@ -10,7 +9,7 @@ import numpy as np
 from mdpkit.api.arguments import Asked
 from mdpkit.api.reading.visits import Visits
 from mdpkit.display.answer import shortfall
-from mdpkit.display.words import for_stream
+from mdpkit.display.words import for_stdout
 from mdpkit.errors import MDPError, ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.limits import Kept
@@ -116,4 +115,4 @@ class Solution(Visits):
     def __repr__(self) -> str:
         from mdpkit.display.text import answer_text
 
-        return for_stream(answer_text(self), sys.stdout)
+        return for_stdout(answer_text(self))

@@ -9,10 +9,12 @@ import numpy as np
 from mdpkit import classic
 from mdpkit.api.arguments import positive_number, state_values
 from mdpkit.api.solve import as_model, policy_of
-from mdpkit.api.sweep import History, Sweep
+from mdpkit.display.sweeps import Swept, history_text, sweep_text, sweep_view
+from mdpkit.display.words import for_stdout
 from mdpkit.errors import ModelError, naming_unknown_keywords, setting
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.counts import checked_count
@@ -20,6 +22,56 @@ from mdpkit.sources.counts import checked_count
 METHODS = ("value_iteration", "policy_iteration", "truncated_policy_iteration", "evaluation")
 _MOST_SWEEPS, _MOST_POLICIES = 1000, 20  # by default
 _THETA = 1e-4
+
+
+class Sweep(Swept):
+    """One sweep of `steps`, which prints and plots like a solution.
+
+    Attributes:
+        values: each state's value after the sweep.
+        number, change: the sweep's number, from 1, and the largest change of a value in it.
+        settled: whether the algorithm stops here.
+        improves, cut_short: whether policy iteration now adopts the greedy policy; and whether it
+            does so before the evaluation has settled.
+        policies: how many have been followed so far.
+        mdp, method, in_place: what `steps` was asked to run.
+    """
+
+    @property
+    def q(self) -> Floats:
+        """States x actions: the Q values that `values` imply, laid out as in `Solution.q`."""
+        return q_table(self.mdp, self.pair_q)
+
+    @property
+    def policy(self) -> Floats:
+        """The greedy policy, as a states x actions table of probabilities."""
+        return pair_table(self.mdp, self.weights)
+
+    def value(self, state: Any) -> float:
+        """The value of the state with this name."""
+        return float(self.values[self.mdp.state_index.position(state)])
+
+    def plot(self, **keywords: Any) -> Any:
+        """A figure of the values and the greedy policy; takes the keywords of `Solution.plot`."""
+        from mdpkit.display.plots import plot_view
+
+        return plot_view(sweep_view(self), **keywords)
+
+    def __repr__(self) -> str:
+        return for_stdout(sweep_text(self, 80))
+
+
+class History(list[Sweep]):
+    """A list of sweeps that prints as a short table."""
+
+    def __repr__(self) -> str:
+        return for_stdout(history_text(self, 80)) if self else "[]"
+
+
+def q_table(mdp: MDP, Q: Floats) -> Floats:
+    """An action that a state lacks has the worst infinity, and a terminal state has its value."""
+    worst = np.inf if mdp.minimize else -np.inf
+    return pair_table(mdp, Q, worst, classic.terminal_values(mdp))
 
 
 @naming_unknown_keywords

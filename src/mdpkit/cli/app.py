@@ -1,20 +1,24 @@
-"""The commands and their options. Each hands over to a module that does the work."""
+"""The commands, each with its options and the function that does its work."""
 
-from pathlib import Path
-from typing import Annotated
+from collections import defaultdict
+from inspect import Signature
+from pkgutil import resolve_name
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from mdpkit.cli import options as o
-from mdpkit.cli.frontier import frontier_command
-from mdpkit.cli.source import Source
 from mdpkit.cli.terminal import reporting_errors, show
+from mdpkit.errors import gamma_error
 
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
 
 
@@ -26,239 +30,86 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(
+    "--version", metavar="", callback=_show_version, is_eager=True, help="Show the version."
+)
+
+
 @app.callback(epilog="To begin: mdpkit solve FrozenLake8x8-v1")
-def _mdpkit(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", metavar="", callback=_show_version, is_eager=True, help="Show the version."
-        ),
-    ] = False,
-) -> None:
+def _mdpkit(version: Annotated[bool, _VERSION] = False) -> None:
     """Optimal policies for Markov decision processes, with proven error bounds."""
 
 
-@app.command("evaluate", help="Find a policy's values, and what it loses against the optimum.")
-@app.command("solve", help="Find the optimal values and a policy that earns them.")
-@reporting_errors()
-def _answer(
-    context: typer.Context,
-    source: o.Source,
-    discount: o.Discount = None,
-    _gamma: o.Gamma = None,
-    horizon: o.Horizon = None,
-    average: o.Average = False,
-    until: o.Until = None,
-    reach: o.Reach = None,
-    avoid: o.Avoid = None,
-    minimize: o.Minimize = None,
-    reward: o.Reward = None,
-    at_most: o.AtMost = None,
-    at_least: o.AtLeast = None,
-    temperature: o.Temperature = None,
-    uncertainty: o.Uncertainty = None,
-    optimistic: o.Optimistic = False,
-    policy: o.Policy = None,
-    policy_sheet: o.PolicySheet = None,
-    as_json: o.Json = False,
-    output: o.Output = None,
-    force: o.Force = False,
-    report: o.Report = None,
-    plot: o.Plot = None,
-    env: o.Env = None,
-    start: o.Start = None,
-    bins: o.Bins = None,
-    format: o.Format = None,
-    column: o.Column = None,
-    sheet: o.Sheet = None,
-    layout: o.Layout = None,
-    encoding: o.Encoding = None,
-    rescale: o.Rescale = False,
-    samples: o.Samples = False,
-    unseen: o.Unseen = None,
-    method: o.Method = "auto",
-    sweeps: o.Sweeps = None,
-    tol: o.Tol = 1e-6,
-    max_iterations: o.MaxIterations = None,
-    time_limit: o.TimeLimit = None,
-    threads: o.Threads = None,
-    device: o.Device = None,
-    steps: o.Steps = False,
-    in_place: o.InPlace = False,
-    every: o.Every = None,
-    max_sweeps: o.MaxSweeps = None,
-) -> None:
-    from mdpkit.cli.choices import choice_keywords
-    from mdpkit.cli.side_files import PolicyFile
-    from mdpkit.cli.solving import Outputs, answer
-    from mdpkit.cli.watch import Watching
+def _command(name: str, work: str, words: str, *groups: o.Group) -> None:
+    """`work` names a function in this package, which is imported only when the command runs."""
+    listed = [(heading, option) for heading, options in groups for option in options]
 
-    costs = minimize if reach is None else None  # a probability says nothing about the rewards
-    answer(
-        Source.of(locals() | {"minimize": costs}),
-        PolicyFile(policy, policy_sheet, encoding),
-        evaluating=context.info_name == "evaluate",
-        keywords={
-            "discount": discount,
-            "horizon": horizon,
-            "average": average,
-            "until": until,
-            "reach": reach,
-            "avoid": avoid,
-            "minimize": minimize,
-            "reward": reward,
-            **choice_keywords(at_most, at_least, temperature, uncertainty, optimistic),
-            "method": method.replace("-", "_"),
-            "sweeps": sweeps,
-            "tol": tol,
-            "max_iterations": max_iterations,
-            "time_limit": time_limit,
-            "threads": threads,
-            "device": device,
-        },
-        outputs=Outputs(as_json, output, report, plot, force),
-        watching=Watching(in_place, every, max_sweeps) if steps or in_place else None,
-    )
+    class Command(TyperCommand):
+        def format_options(self, ctx: Any, formatter: Any) -> None:
+            """One line for each option, in groups; Typer's own panels take twice the room."""
+            sections = defaultdict[str, list[tuple[str, str]]](list)
+            for heading, option in listed:
+                sections[heading] += [(option.usage.ljust(21), option.words)] * bool(option.words)
+            for heading, rows in sections.items():
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+    def run(**given: Any) -> None:
+        with reporting_errors(every_problem=name == "info"):
+            if given.get("gamma") is not None:
+                raise gamma_error(given["gamma"])
+            resolve_name(f"mdpkit.cli.{work}")(SimpleNamespace(**given))
+
+    run.__signature__ = Signature([option.parameter() for _, option in listed])  # type: ignore[attr-defined]
+    app.command(name, cls=Command, help=words)(run)
 
 
-app.command("frontier")(frontier_command)
+_SOURCE: o.Group = "Arguments", [o.SOURCE]
+_JSON = o.only(o.OUTPUT, "json")
+_SOLVER = o.only(o.SOLVER, "method", "tol", "time_limit", "threads", "device")
+_ANSWERING = o.QUESTION, o.CHOICES, o.OUTPUT, o.MODEL, o.SOLVER, o.WATCHING
 
-
-@app.command("play")
-@reporting_errors()
-def _play(
-    source: o.Source,
-    policy: o.Player = None,
-    policy_sheet: o.PolicySheet = None,
-    episodes: o.Episodes = None,
-    seed: o.Seed = 0,
-    max_steps: o.MaxSteps = None,
-    render: o.Render = False,
-    trace: o.Trace = False,
-    record: o.Record = None,
-    as_json: o.Json = False,
-    discount: o.Discount = None,
-    _gamma: o.Gamma = None,
-    horizon: o.Horizon = None,
-    minimize: o.Minimize = None,
-    at_most: o.AtMost = None,
-    at_least: o.AtLeast = None,
-    temperature: o.Temperature = None,
-    uncertainty: o.Uncertainty = None,
-    optimistic: o.Optimistic = False,
-    env: o.Env = None,
-    start: o.Start = None,
-    bins: o.Bins = None,
-    format: o.Format = None,
-    column: o.Column = None,
-    sheet: o.Sheet = None,
-    layout: o.Layout = None,
-    encoding: o.Encoding = None,
-    rescale: o.Rescale = False,
-    samples: o.Samples = False,
-    unseen: o.Unseen = None,
-    method: o.Method = "auto",
-    tol: o.Tol = 1e-6,
-    time_limit: o.TimeLimit = None,
-    threads: o.Threads = None,
-    device: o.Device = None,
-) -> None:
-    """Play episodes in the real environment, and score them."""
-    from mdpkit.cli.choices import choice_keywords
-    from mdpkit.cli.play import Episodes, play_source
-    from mdpkit.cli.side_files import PolicyFile
-
-    play_source(
-        Source.of(locals()),
-        PolicyFile(policy, policy_sheet, encoding),
-        Episodes(episodes, seed, max_steps, render, trace, record),
-        keywords={
-            "discount": discount,
-            "horizon": horizon,
-            **choice_keywords(at_most, at_least, temperature, uncertainty, optimistic),
-            "method": method.replace("-", "_"),
-            "tol": tol,
-            "time_limit": time_limit,
-            "threads": threads,
-            "device": device,
-        },
-        as_json=as_json,
-    )
-
-
-@app.command("info")
-@reporting_errors(every_problem=True)
-def _info(
-    source: o.Source,
-    as_json: o.Json = False,
-    minimize: o.Minimize = None,
-    env: o.Env = None,
-    start: o.Start = None,
-    bins: o.Bins = None,
-    format: o.Format = None,
-    column: o.Column = None,
-    sheet: o.Sheet = None,
-    layout: o.Layout = None,
-    encoding: o.Encoding = None,
-    rescale: o.Rescale = False,
-    samples: o.Samples = False,
-    unseen: o.Unseen = None,
-) -> None:
-    """Describe a model or an environment, or list all of a file's problems."""
-    from mdpkit.cli.info import describe
-
-    describe(
-        Source.of(locals()),
-        as_json,
-    )
-
-
-@app.command("convert")
-@reporting_errors()
-def _convert(
-    source: o.Source,
-    target: Annotated[
-        Path | None,
-        typer.Argument(metavar="TARGET", help="A .mdpk, .umb, .csv, .tsv, .xlsx or .parquet file."),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The same as TARGET.")
-    ] = None,
-    force: o.Force = False,
-    as_json: o.Json = False,
-    discount: o.Discount = None,
-    _gamma: o.Gamma = None,
-    minimize: o.Minimize = None,
-    reward: o.Reward = None,
-    env: o.Env = None,
-    start: o.Start = None,
-    bins: o.Bins = None,
-    format: o.Format = None,
-    column: o.Column = None,
-    sheet: o.Sheet = None,
-    layout: o.Layout = None,
-    encoding: o.Encoding = None,
-    rescale: o.Rescale = False,
-    samples: o.Samples = False,
-    unseen: o.Unseen = None,
-) -> None:
-    """Write a model in another format, and say what that format drops."""
-    from mdpkit.cli.convert import convert
-
-    convert(
-        Source.of(locals()),
-        [path for path in (target, output) if path is not None],
-        discount,
-        reward,
-        force,
-        as_json,
-    )
-
-
-@app.command("examples")
-@reporting_errors()
-def _examples(as_json: o.Json = False) -> None:
-    """List the built-in models, with their arguments."""
-    from mdpkit.cli.info import list_examples
-
-    list_examples(as_json)
+_command(
+    "solve",
+    "solving:solve_source",
+    "Find the optimal values and a policy that earns them.",
+    *(_SOURCE, *_ANSWERING, o.policy("The first guess: a table, or uniform.")),
+)
+_command(
+    "evaluate",
+    "solving:evaluate_source",
+    "Find a policy's values, and its loss against the optimum.",
+    *(_SOURCE, o.policy("What to evaluate: a table, or uniform."), *_ANSWERING),
+)
+_command(
+    "frontier",
+    "frontier:list_frontier",
+    "List the best trade-offs between two rewards.",
+    ("Arguments", [o.SOURCE, *o.TRADED]),
+    o.only(o.QUESTION, "discount", "gamma", "minimize", "horizon", "average", "until"),
+    o.only(o.CHOICES, "uncertainty"),
+    *(o.only(o.OUTPUT, "output", "plot", "json", "force"), o.MODEL, _SOLVER),
+)
+_command(
+    "play",
+    "play:play_source",
+    "Play episodes in the real environment, and score them.",
+    *(_SOURCE, o.PLAYING, o.policy("A table, random or baseline; else the best is played.")),
+    o.only(o.QUESTION, "discount", "gamma", "minimize", "horizon"),
+    *(o.CHOICES, _JSON, o.MODEL, _SOLVER),
+)
+_command(
+    "info",
+    "info:describe",
+    "Describe a model, or list all of a file's problems.",
+    *(_SOURCE, o.MODEL, o.only(o.QUESTION, "minimize"), _JSON),
+)
+_command(
+    "convert",
+    "convert:convert",
+    "Write a model in another format, and say what that drops.",
+    ("Arguments", [o.SOURCE, *o.TARGET]),
+    *(o.MODEL, o.only(o.QUESTION, "discount", "gamma", "minimize", "reward")),
+    o.only(o.OUTPUT, "json", "force"),
+)
+_command("examples", "info:list_examples", "List the built-in models and their arguments.", _JSON)

@@ -1,6 +1,6 @@
 """`mdpkit convert`."""
 
-from pathlib import Path
+from types import SimpleNamespace
 
 from mdpkit.cli import terminal
 from mdpkit.cli.side_files import check_output
@@ -11,23 +11,19 @@ from mdpkit.sources.files import save
 from mdpkit.sources.files.formats import format_to_write
 
 
-def convert(
-    source: Source,
-    targets: list[Path],
-    discount: float | None,
-    reward: str | None,
-    force: bool,
-    as_json: bool,
-) -> None:
+def convert(given: SimpleNamespace) -> None:
     """Write the model in the format that the target's extension names."""
+    targets = [path for path in (given.target, given.output) if path is not None]
     if len(targets) != 1:
         raise ModelError("Name one file to write, as in: mdpkit convert model.csv model.mdpk")
     (target,) = targets
-    check_output(target, [source.name], force=force)
+    check_output(target, [given.source], given.force)
     format = format_to_write(target, None)
-    mdp = source.model.replace(discount=discount, rewards=reward)
-    dropped = save(mdp, target, force=force)
-    if as_json:
+    mdp = Source.of(given, given.minimize).model.replace(
+        discount=given.discount, rewards=given.reward
+    )
+    dropped = save(mdp, target, force=given.force)
+    if given.json:
         terminal.show_json({"file": str(target), "format": format, "dropped": dropped})
         return
     size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_transitions, 'transition')}"

@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from mdpkit.cli import terminal
 from mdpkit.cli.source import Source
-from mdpkit.cli.terminal import json_numbers
 from mdpkit.display.tables import Facts, fact_list
-from mdpkit.display.words import action_name, counted, printable, state_name
+from mdpkit.display.words import action_name, counted, listed, printable, state_name
 from mdpkit.errors import ModelError
 from mdpkit.graph.forward_search import reachable_states
 from mdpkit.model.arrays import Bools, owners
@@ -23,20 +23,21 @@ _MOST_NAMES = 8
 Description = tuple[Facts, dict[str, Any]]  # for people, and for `--json`
 
 
-def describe(source: Source, as_json: bool) -> None:
+def describe(given: SimpleNamespace) -> None:
     """Print what is known of the environment, if it is one, and of the model."""
+    source = Source.of(given, given.minimize)
     if source.kind == "environment":
         parts = _describe_env(source)
     else:
         parts = [_describe_model(source.model)]
-    if as_json:
+    if given.json:
         terminal.show_json({key: value for _, fields in parts for key, value in fields.items()})
     else:
         lines = fact_list([fact for facts, _ in parts for fact in facts], terminal.width())
         terminal.show(f"{printable(source.name)}\n{lines}")
 
 
-def list_examples(as_json: bool) -> None:
+def list_examples(given: SimpleNamespace) -> None:
     """Print each example's description, and its arguments with their defaults."""
     from mdpkit.examples import EXAMPLES
 
@@ -48,7 +49,7 @@ def list_examples(as_json: bool) -> None:
         facts.append((name, summary))
         if defaults:
             facts.append(("", " ".join(f"{key}={value}" for key, value in defaults.items())))
-    if as_json:
+    if given.json:
         terminal.show_json(fields)
     else:
         usage = "Set arguments with --env, as in: mdpkit solve gambler --env goal=20"
@@ -62,7 +63,7 @@ def _describe_env(source: Source) -> list[Description]:
 
     def space(label: str, name: str, bounds: Iterable[tuple[float, float]]) -> Facts:
         spans = [f"{low:g} to {high:g}" for low, high in bounds]
-        return [(label, name)] + [("", _listed(spans, len(spans), 24))] * bool(spans)
+        return [(label, name)] + [("", listed(spans, 24))] * bool(spans)
 
     facts = [
         *space("Observations", env.observation_space, env.observation_bounds),
@@ -70,10 +71,7 @@ def _describe_env(source: Source) -> list[Description]:
         ("Step limit", "none" if env.step_limit is None else f"{env.step_limit:,}"),
         ("Threshold", "none" if env.threshold is None else f"{env.threshold:g}"),
     ]
-    fields = vars(env) | {
-        "observation_bounds": json_numbers(env.observation_bounds),
-        "action_bounds": json_numbers(env.action_bounds),
-    }
+    fields = vars(env)
     if env.continuous and source.bins is None:
         return [([*facts, ("Model", "none that is exact; solve and play use a grid")], fields)]
     try:
@@ -87,7 +85,7 @@ def _describe_env(source: Source) -> list[Description]:
 def _describe_model(mdp: MDP) -> Description:
     def states(mask: Bools) -> str:
         found = np.flatnonzero(mask)
-        names = _listed([state_name(mdp, state) for state in found[:_MOST_NAMES]], len(found))
+        names = listed((state_name(mdp, int(state)) for state in found), _MOST_NAMES)
         return f"{counted(len(found), 'state')}: {names}" if len(found) else "none"
 
     def span(rewards: Any) -> str:
@@ -98,11 +96,7 @@ def _describe_model(mdp: MDP) -> Description:
         return span(np.concatenate([r if shut is None else r[~shut] for r, shut in each]))
 
     def names(mask: Bools | None) -> list[str] | None:
-        return (
-            None
-            if mask is None
-            else [str(mdp.states[state]) for state in np.flatnonzero(mask).tolist()]
-        )
+        return None if mask is None else [str(mdp.states[s]) for s in np.flatnonzero(mask).tolist()]
 
     ends, counts = mdp.terminal_rewards, (mdp.doubt or Doubt()).counts
     starts = None if mdp.start is None else mdp.start > 0
@@ -111,15 +105,12 @@ def _describe_model(mdp: MDP) -> Description:
     searched = mdp.periods is None and not isinstance(mdp.rows, SharedRows)
     unreachable = ~reachable_states(mdp, starts) if searched and starts is not None else None
     variables = {"state": variable_names(mdp.states), "action": variable_names(mdp.actions)}
-    actions = [action_name(mdp, action) for action in range(min(mdp.n_actions, _MOST_NAMES))]
+    named = [(role, fields) for role, fields in variables.items() if fields]
+    actions = (action_name(mdp, action) for action in range(mdp.n_actions))
     facts = [
         ("States", f"{mdp.n_states:,}"),
-        ("Actions", f"{mdp.n_actions:,}: {_listed(actions, mdp.n_actions)}"),
-        *(
-            ("Variables", f"of the {k}: {printable(', '.join(v))}")
-            for k, v in variables.items()
-            if v
-        ),
+        ("Actions", f"{mdp.n_actions:,}: {listed(actions, _MOST_NAMES)}"),
+        *(("Variables", f"of the {k}: {printable(', '.join(v))}") for k, v in named),
         ("Transitions", f"{mdp.n_transitions:,}, from {counted(mdp.n_pairs, 'state-action pair')}"),
         *_doubt_facts(mdp),
         ("Start", "none; give one with --start" if starts is None else states(starts)),
@@ -127,16 +118,9 @@ def _describe_model(mdp: MDP) -> Description:
         *([] if ends is None else [("", f"worth {span(ends[mdp.rows.terminal])}")]),
         ("Unreachable", unknown if unreachable is None else states(unreachable)),
         ("Discount", f"{mdp.discount:.15g}"),
-        *([("Horizon", f"{mdp.horizon:,}")] if mdp.horizon else []),
-        *(
-            [("", "the model changes with the step; transitions are step 0's")]
-            if mdp.periods
-            else []
-        ),
-        (
-            "Costs" if mdp.minimize else "Rewards",
-            f"{paid(None)}, expected for each pair",
-        ),
+        *[("Horizon", f"{mdp.horizon or 0:,}")] * bool(mdp.horizon),
+        *[("", "the model changes with the step; transitions are step 0's")] * bool(mdp.periods),
+        ("Costs" if mdp.minimize else "Rewards", f"{paid(None)}, expected for each pair"),
         *(("", f"--reward {printable(k)}: {paid(k)}") for k in mdp.named_row_rewards),
     ]
     if mdp.labels:
@@ -178,7 +162,3 @@ def _doubt_facts(mdp: MDP) -> Facts:
         spread = f"{tries.min():,.0f} to {tries.max():,.0f} a pair (median {np.median(tries):,.0f})"
         facts.append(("Samples", f"{counted(int(tries.sum()), 'step')}, {spread}"))
     return facts
-
-
-def _listed(names: list[str], count: int, most: int = _MOST_NAMES) -> str:
-    return ", ".join(names[:most] + ["..."] * (count > most))

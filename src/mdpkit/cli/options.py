@@ -1,154 +1,118 @@
-"""The arguments and options, each declared once for all the commands that take it."""
+"""The arguments and options, each declared once, under the heading that `--help` gives it."""
 
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from mdpkit.cli.terminal import reporting_errors
-from mdpkit.errors import gamma_error
+
+class Option(NamedTuple):
+    """`usage` is as `--help` shows it: flags, then the value's name; or an argument's name."""
+
+    usage: str
+    kind: Any
+    words: str
+    default: Any = None
+
+    @property
+    def name(self) -> str:
+        """As a command finds it among its arguments, and as `solve` spells its keywords."""
+        return self.usage.split()[0].split("/")[0].strip("-[]").lower().replace("-", "_")
+
+    def parameter(self) -> Parameter:
+        """What Typer reads from a function's signature."""
+        *flags, value = self.usage.split() + [""] * (self.kind is bool)
+        shown = typer.Option(*flags) if flags else typer.Argument(metavar=value.strip("[]"))
+        default = self.default if flags or "[" in value else Parameter.empty
+        annotation = Annotated[self.kind | None, shown]  # type: ignore[name-defined]
+        return Parameter(self.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _option(panel: str, name: str, value: str, words: str, *short: str, **rules: Any) -> Any:
-    return typer.Option(
-        name, *short, metavar=value, help=words, rich_help_panel=panel, show_default=False, **rules
-    )
+Group = tuple[str, list[Option]]
 
 
-_MODEL, _QUESTION, _SOLVER = "The model", "The question", "The solver"
-_OUTPUT, _WATCHING, _PLAYING = "Output", "Watching the sweeps", "Playing"
-
-Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="A file, a Gymnasium id or a built-in example.")
-]
-Env = Annotated[
-    list[str] | None,
-    _option(_MODEL, "--env", "KEY=VALUE", "An argument of the env or example; may repeat."),
-]
-Format = Annotated[
-    str | None, _option(_MODEL, "--format", "NAME", "The file's format, if its name misleads.")
-]
-Column = Annotated[
-    list[str] | None,
-    _option(_MODEL, "--column", "ROLE=NAME", "A table's column, as in state=Level; may repeat."),
-]
-Sheet = Annotated[str | None, _option(_MODEL, "--sheet", "NAME", "The workbook's sheet.")]
-Layout = Annotated[
-    str | None, _option(_MODEL, "--layout", "sas|ass|ssa", "The axes of P in a .npz or .mat.")
-]
-Encoding = Annotated[
-    str | None, _option(_MODEL, "--encoding", "NAME", "A text file's, such as cp1251.")
-]
-Rescale = Annotated[bool, _option(_MODEL, "--rescale", "", "Divide each row by its sum.")]
-Samples = Annotated[bool, _option(_MODEL, "--samples", "", "Fit a model to this log of steps.")]
-Unseen = Annotated[
-    float | None, _option(_MODEL, "--unseen", "VALUE", "Of a state that the log never leaves.")
-]
-Start = Annotated[str | None, _option(_MODEL, "--start", "STATE", "Where episodes begin.")]
-Bins = Annotated[
-    str | None, _option(_MODEL, "--bins", "N[,N...]", "Grid points on each continuous axis.")
-]
-
-Discount = Annotated[
-    float | None, _option(_QUESTION, "--discount", "X", "From 0 to 1; else the model's, or 1.")
-]
+def only(group: Group, *names: str) -> Group:
+    """The part of a group that a command takes."""
+    return group[0], [option for option in group[1] if option.name in names]
 
 
-def _refuse_gamma(value: str | None) -> None:
-    if value is not None:
-        with reporting_errors():
-            raise gamma_error(value)
+SOURCE = Option("SOURCE", str, "A file, a Gymnasium id or a built-in example.")
+TRADED = [
+    Option("FIRST", str, "A named reward, or reward or cost: the model's own."),
+    Option("SECOND", str, "Another, which is kept low."),
+    Option("--high NAME", list[str], "Keep this one of the two high; may repeat."),
+]
+TARGET = [
+    Option("[TARGET]", Path, "A .mdpk, .umb, .csv, .tsv, .xlsx or .parquet file."),
+    Option("--output -o FILE", Path, "The same as TARGET."),
+]
+MODEL: Group = "The model", [
+    Option("--env KEY=VALUE", list[str], "An argument of the env or example; may repeat."),
+    Option("--start STATE", str, "Where episodes begin."),
+    Option("--bins N[,N...]", str, "Grid points on each continuous axis."),
+    Option("--format NAME", str, "The file's format, if its name misleads."),
+    Option("--column ROLE=NAME", list[str], "A table's column, as in state=Level; may repeat."),
+    Option("--sheet NAME", str, "The workbook's sheet."),
+    Option("--layout sas|ass|ssa", str, "The axes of P in a .npz or .mat."),
+    Option("--encoding NAME", str, "A text file's, such as cp1251."),
+    Option("--rescale", bool, "Divide each row of probabilities by its sum.", False),
+    Option("--samples", bool, "The file is a log of steps: fit a model to it.", False),
+    Option("--unseen VALUE", float, "The value of a state that the log never leaves."),
+]  # fmt: skip
+QUESTION: Group = "The question", [
+    Option("--discount X", float, "From 0 to 1; by default the model's, or 1."),
+    Option("--gamma X", str, ""),  # not listed; its error points to --discount
+    Option("--minimize/--maximize", bool, "Read the numbers as costs, or as rewards."),
+    Option("--horizon N", int, "Count only N steps."),
+    Option("--average", bool, "The long-run reward per step.", False),
+    Option("--until TARGET", str, "The reward up to a label or state."),
+    Option("--reach TARGET", str, "The probability of getting there."),
+    Option("--avoid STATES", str, "With --reach: without passing these."),
+    Option("--reward NAME", str, "Use this named reward."),
+]  # fmt: skip
+CHOICES: Group = "Limits, doubt and soft choices", [
+    Option("--at-most NAME=X", list[str], "A limit on a named reward's total; may repeat."),
+    Option("--at-least NAME=X", list[str], "The same, from below."),
+    Option("--uncertainty SET", str, "Plan for the worst case: a width such as 0.05, l1=0.1, "
+           "confidence=0.95, or none."),
+    Option("--optimistic", bool, "The best case instead."),
+    Option("--temperature T", float, "Choose in proportion to exp(Q / T)."),
+]  # fmt: skip
+SOLVER: Group = "The solver", [
+    Option("--method NAME", str, "auto, value_iteration, policy_iteration, "
+           "truncated_policy_iteration or linear_program.", "auto"),
+    Option("--sweeps N", int, "For each policy, in truncated policy iteration."),
+    Option("--tol X", float, "The error allowed; 1e-6 by default.", 1e-6),
+    Option("--max-iterations N", int, "Give up after N iterations."),
+    Option("--time-limit SECONDS", float, "Give up after this long."),
+    Option("--threads N", int, "All cores by default."),
+    Option("--device cpu|cuda", str, "Where to solve."),
+]  # fmt: skip
+OUTPUT: Group = "Output", [
+    Option("--output -o FILE", Path, "The whole table: .csv, .tsv, .xlsx or .parquet."),
+    Option("--report FILE", Path, "One self-contained .html page."),
+    Option("--plot FILE", Path, "A .png, .svg or .pdf picture."),
+    Option("--json", bool, "Print one JSON object and nothing else.", False),
+    Option("--force", bool, "Replace a workbook that mdpkit did not write.", False),
+]  # fmt: skip
+WATCHING: Group = "Watching the sweeps", [
+    Option("--steps", bool, "Show values, Q and policy after each sweep.", False),
+    Option("--in-place", bool, "Use each new value at once.", False),
+    Option("--every N", int, "Show only every Nth sweep."),
+    Option("--max-sweeps N", int, "Stop after N sweeps."),
+]  # fmt: skip
+PLAYING: Group = "Playing", [
+    Option("--episodes N", int, "100 by default, or 1 when watching."),
+    Option("--seed N", int, "The first episode's; 0 by default.", 0),
+    Option("--max-steps N", int, "Cut episodes off here."),
+    Option("--render", bool, "Show the episodes.", False),
+    Option("--trace", bool, "Print each step.", False),
+    Option("--record FILE", Path, "Save the first episode as a .gif."),
+]  # fmt: skip
 
 
-Gamma = Annotated[str | None, typer.Option("--gamma", hidden=True, callback=_refuse_gamma)]
-Horizon = Annotated[int | None, _option(_QUESTION, "--horizon", "N", "Count only N steps.")]
-Average = Annotated[bool, _option(_QUESTION, "--average", "", "The long-run reward per step.")]
-Until = Annotated[
-    str | None, _option(_QUESTION, "--until", "TARGET", "The reward up to a label or state.")
-]
-Reach = Annotated[
-    str | None, _option(_QUESTION, "--reach", "TARGET", "The probability of getting there.")
-]
-Avoid = Annotated[
-    str | None, _option(_QUESTION, "--avoid", "STATES", "With --reach: without passing these.")
-]
-Minimize = Annotated[
-    bool | None, _option(_QUESTION, "--minimize/--maximize", "", "Costs, or rewards.")
-]
-Reward = Annotated[str | None, _option(_QUESTION, "--reward", "NAME", "A named reward structure.")]
-AtMost = Annotated[
-    list[str] | None,
-    _option(_QUESTION, "--at-most", "NAME=X", "A limit on a named reward's total; may repeat."),
-]
-AtLeast = Annotated[
-    list[str] | None, _option(_QUESTION, "--at-least", "NAME=X", "The same, from below.")
-]
-Temperature = Annotated[
-    float | None, _option(_QUESTION, "--temperature", "T", "Choose in proportion to exp(Q / T).")
-]
-Uncertainty = Annotated[
-    str | None,
-    _option(
-        _QUESTION,
-        "--uncertainty",
-        "SET",
-        "The worst case within 0.05 of each probability, l1=0.1 or confidence=0.95; or none.",
-    ),
-]
-Optimistic = Annotated[bool, _option(_QUESTION, "--optimistic", "", "The best case instead.")]
-Policy = Annotated[
-    str | None,
-    _option(_QUESTION, "--policy", "FILE", "A table, or uniform. For solve, the first guess."),
-]
-PolicySheet = Annotated[
-    str | None, _option(_QUESTION, "--policy-sheet", "NAME", "The sheet of the policy's workbook.")
-]
-
-Method = Annotated[
-    str,
-    _option(
-        _SOLVER,
-        "--method",
-        "NAME",
-        "auto, value_iteration, policy_iteration, truncated_policy_iteration or linear_program.",
-    ),
-]
-Sweeps = Annotated[int | None, _option(_SOLVER, "--sweeps", "N", "Per policy, when truncated.")]
-Tol = Annotated[float, _option(_SOLVER, "--tol", "X", "The error allowed; 1e-6 by default.")]
-MaxIterations = Annotated[int | None, _option(_SOLVER, "--max-iterations", "N", "Give up after N.")]
-TimeLimit = Annotated[
-    float | None, _option(_SOLVER, "--time-limit", "SECONDS", "Give up after this long.")
-]
-Threads = Annotated[int | None, _option(_SOLVER, "--threads", "N", "All cores by default.")]
-Device = Annotated[str | None, _option(_SOLVER, "--device", "cpu|cuda", "Where to solve.")]
-
-Json = Annotated[bool, _option(_OUTPUT, "--json", "", "Print one JSON object and nothing else.")]
-Output = Annotated[
-    Path | None,
-    _option(_OUTPUT, "--output", "FILE", "The whole table: .csv, .tsv, .xlsx or .parquet.", "-o"),
-]
-Force = Annotated[bool, _option(_OUTPUT, "--force", "", "Replace a workbook of your own.")]
-Report = Annotated[Path | None, _option(_OUTPUT, "--report", "FILE", "A self-contained .html.")]
-Plot = Annotated[Path | None, _option(_OUTPUT, "--plot", "FILE", "A .png, .svg or .pdf picture.")]
-
-Steps = Annotated[
-    bool, _option(_WATCHING, "--steps", "", "Show values, Q and policy after each sweep.")
-]
-InPlace = Annotated[bool, _option(_WATCHING, "--in-place", "", "Use each new value at once.")]
-Every = Annotated[
-    int | None, _option(_WATCHING, "--every", "N", "Show only every Nth sweep.", min=1)
-]
-MaxSweeps = Annotated[
-    int | None, _option(_WATCHING, "--max-sweeps", "N", "Stop after N sweeps.", min=1)
-]
-
-Player = Annotated[
-    str | None,
-    _option(_PLAYING, "--policy", "FILE", "A table, random or baseline; else the best policy."),
-]
-Episodes = Annotated[int | None, _option(_PLAYING, "--episodes", "N", "100, or 1 when watching.")]
-Seed = Annotated[int, _option(_PLAYING, "--seed", "N", "The first episode's; 0 by default.")]
-MaxSteps = Annotated[int | None, _option(_PLAYING, "--max-steps", "N", "Cut episodes off here.")]
-Render = Annotated[bool, _option(_PLAYING, "--render", "", "Show the episodes.")]
-Trace = Annotated[bool, _option(_PLAYING, "--trace", "", "Print each step.")]
-Record = Annotated[Path | None, _option(_PLAYING, "--record", "FILE", "Save an episode as a .gif.")]
+def policy(words: str) -> Group:
+    """`--policy`, which means something else to each command."""
+    sheet = Option("--policy-sheet NAME", str, "Its sheet, in a workbook.")
+    return "A given policy", [Option("--policy FILE", str, words), sheet]

@@ -9,19 +9,16 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mdpkit.errors import MDPError, ModelError, gamma_error
-
-if TYPE_CHECKING:
-    from mdpkit.model.mdp import MDP
+from mdpkit.model.mdp import MDP
 
 _MODULE = "__mdpkit_model__"  # not __main__, so that the file's own script part does not run
 
 
-def model_in(name: str, arguments: dict[str, Any]) -> "MDP":
+def model_in(name: str, arguments: dict[str, Any]) -> MDP:
     """Run the file, and take its `model`: an MDP, or a function that makes one of `arguments`."""
-    from mdpkit.model.mdp import MDP
     from mdpkit.sources.files.opening import existing
 
     path = existing(name).absolute()

@@ -4,24 +4,33 @@ import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 from mdpkit.errors import ModelError, spelling
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.atomic import writable_target
 
-TABLES = ".csv", ".tsv", ".xlsx", ".parquet"
+_SUFFIXES = {
+    "output": (".csv", ".tsv", ".xlsx", ".parquet"),
+    "report": (".html", ".htm"),
+    "plot": (".png", ".svg", ".pdf"),
+    "record": (".gif",),
+}
+
+
+def check_outputs(given: SimpleNamespace) -> None:
+    """Check every file that the command's options ask for."""
+    inputs, force = (given.source, getattr(given, "policy", None)), getattr(given, "force", False)
+    for option, suffixes in _SUFFIXES.items():
+        if path := getattr(given, option, None):
+            check_output(path, inputs, force, suffixes)
 
 
 def check_output(
-    path: Path | None,
-    inputs: Iterable[str | None],
-    suffixes: Sequence[str] = (),
-    force: bool = False,
+    path: Path, inputs: Iterable[str | None], force: bool, suffixes: Sequence[str] = ()
 ) -> None:
     """Refuse, before any long work, a path that cannot be written or that holds the user's work."""
-    if path is None:
-        return
     target = writable_target(path)
     for given in map(os.path.expanduser, filter(None, inputs)):
         if target.exists() and os.path.exists(given) and target.samefile(given):
@@ -38,29 +47,18 @@ def check_output(
         raise ModelError(f"Cannot write {path}: {error.strerror} ({target.parent}).") from None
 
 
-class PolicyFile(NamedTuple):
-    """`--policy`, `--policy-sheet` and `--encoding`."""
+def given_policy(given: SimpleNamespace, mdp: MDP) -> Any:
+    """That of `--policy`, in a form that `evaluate` takes, or None."""
+    if given.policy in (None, "uniform", "random"):
+        return given.policy and "uniform"
+    from mdpkit.sources.policy_table import read_policy
 
-    name: str | None
-    sheet: str | None
-    encoding: str | None
-
-    def read(self, mdp: MDP) -> Any:
-        """The policy, in a form that `evaluate` takes, or None."""
-        if self.name is None:
-            return None
-        if self.name in ("uniform", "random"):
-            return "uniform"
-        from mdpkit.sources.policy_table import read_policy
-
-        spell = spelling.get()
-        token = spelling.set(
-            lambda key, value: spell({"sheet": "policy_sheet"}.get(key, key), value)
-        )
-        try:
-            return read_policy(self.name, mdp, sheet=self.sheet, encoding=self.encoding)
-        finally:
-            spelling.reset(token)
+    spell = spelling.get()
+    token = spelling.set(lambda key, value: spell({"sheet": "policy_sheet"}.get(key, key), value))
+    try:
+        return read_policy(given.policy, mdp, sheet=given.policy_sheet, encoding=given.encoding)
+    finally:
+        spelling.reset(token)
 
 
 def steps_in(policy: Any) -> int | None:

@@ -4,81 +4,61 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from types import SimpleNamespace
+from typing import Any
 
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import evaluate, solve
-from mdpkit.cli import launcher, terminal
-from mdpkit.cli.choices import choices_json
-from mdpkit.cli.side_files import TABLES, PolicyFile, check_output, steps_in
+from mdpkit.cli import as_json, launcher, terminal
+from mdpkit.cli.keywords import solve_keywords
+from mdpkit.cli.side_files import check_outputs, given_policy, steps_in
 from mdpkit.cli.source import Source
-from mdpkit.cli.terminal import json_numbers
-from mdpkit.cli.watch import Watching, show_sweeps, sweeps_json, watched_sweeps
-from mdpkit.display.answer import Answer, shortfall
+from mdpkit.cli.watch import watched_sweeps
 from mdpkit.display.summary import Summary, ignores_step_limit
 from mdpkit.display.text import is_abridged, summary_text
 from mdpkit.errors import MDPError, ModelError
 
 
-class Outputs(NamedTuple):
-    """Where the answer goes."""
-
-    as_json: bool
-    table: Path | None
-    report: Path | None
-    picture: Path | None
-    force: bool
-
-
-def answer(
-    source: Source,
-    given: PolicyFile,
-    evaluating: bool,
-    keywords: dict[str, Any],
-    outputs: Outputs,
-    watching: Watching | None,
-) -> None:
-    """Check the outputs, solve or evaluate, write the files, and print the answer."""
-    if evaluating and given.name is None:
+def evaluate_source(given: SimpleNamespace) -> None:
+    if given.policy is None:
         raise ModelError("Say what to evaluate: --policy FILE, or --policy uniform.")
-    inputs, comm = (source.name, given.name), launcher.team()
+    solve_source(given, evaluating=True)
+
+
+def solve_source(given: SimpleNamespace, evaluating: bool = False) -> None:
+    """Check the outputs, solve or evaluate, write the files, and print the answer."""
+    keywords, comm, watching = solve_keywords(given), launcher.team(), given.steps or given.in_place
     with launcher.agreeing(comm):
         if not launcher.is_follower(comm):
-            check_output(outputs.table, inputs, TABLES, outputs.force)
-            check_output(outputs.report, inputs, (".html", ".htm"))
-            check_output(outputs.picture, inputs, (".png", ".svg", ".pdf"))
+            check_outputs(given)
         if watching and comm:
             raise ModelError(
                 "--steps needs the whole model in one process; run it without mpiexec."
             )
 
+    # A probability says nothing about the rewards.
+    source = Source.of(given, given.minimize if given.reach is None else None)
     model, mdp = launcher.model_for(source, comm)
     with launcher.agreeing(comm):
-        policy = given.read(mdp)
-    if evaluating and keywords["horizon"] is None:
-        keywords["horizon"] = steps_in(policy)
+        policy = given_policy(given, mdp)
+    if evaluating:
+        keywords.setdefault("horizon", steps_in(policy))
     keywords |= {"progress": sys.stderr.isatty(), "comm": comm}
-    history = watching and watched_sweeps(mdp, policy, evaluating, keywords, watching)
-    if watching and history and not outputs.as_json:
-        show_sweeps(history, watching)
+    history = watched_sweeps(mdp, policy, evaluating, keywords, given) if watching else []
 
+    optimum = partial(solve, model)
     ask = (
-        partial(evaluate, model, policy)
-        if evaluating
-        else partial(solve, model, initial_policy=policy)
+        partial(evaluate, model, policy) if evaluating else partial(optimum, initial_policy=policy)
     )
-    summary = _in_context(ask, partial(solve, model), keywords)
+    summary = _in_context(ask, optimum, keywords)
     if launcher.is_follower(comm):
         return
-    _write(summary, outputs)
-    if outputs.as_json:
-        terminal.show_json(_as_json(summary) | ({"steps": sweeps_json(history)} if history else {}))
+    _write(summary, given)
+    if given.json:
+        terminal.show_json(as_json.of_answer(summary, history))
     else:
         terminal.show(summary_text(summary, terminal.width()))
-        if is_abridged(mdp, terminal.width()) and not outputs.table:
+        if is_abridged(mdp, terminal.width()) and not given.output:
             terminal.note("--output FILE.csv writes the value and action of every state.")
     for note in summary.notes:
         terminal.note(note)
@@ -94,7 +74,7 @@ def _in_context(
 
     def also(what: str, question: Callable[..., Solution], **changes: Any) -> Solution | None:
         changes |= {"method": "auto", "sweeps": None, "max_iterations": None}
-        if (seconds := keywords["time_limit"]) is not None:
+        if (seconds := keywords.get("time_limit")) is not None:
             changes["time_limit"] = max(seconds - (time.monotonic() - began), 1e-3)
         try:
             return question(**{**keywords, **changes})
@@ -109,48 +89,17 @@ def _in_context(
     return Summary(found, limited, best)
 
 
-def _write(summary: Summary, outputs: Outputs) -> None:
-    if outputs.table:
+def _write(summary: Summary, given: SimpleNamespace) -> None:
+    if given.output:
         from mdpkit.display.frame import solution_frame
         from mdpkit.sources.table.output import write_table
 
-        write_table(solution_frame(summary.answer, summary.best), outputs.table, outputs.force)
-    if outputs.report:
+        write_table(solution_frame(summary.answer, summary.best), given.output, given.force)
+    if given.report:
         from mdpkit.display.report import write_report
 
-        write_report(summary, outputs.report)
-    if outputs.picture:
+        write_report(summary, given.report)
+    if given.plot:
         from mdpkit.display.plots import plot_solution
 
-        plot_solution(summary.answer, path=outputs.picture)
-
-
-def _as_json(summary: Summary) -> dict[str, Any]:
-    found, limited, best = summary.answer, summary.limited, summary.best
-    names, horizon = np.array([*map(str, found.mdp.actions), None]), found.objective.horizon
-    steps = [names[found.policy_at(t)].tolist() for t in range(1 if horizon is None else horizon)]
-    described = {
-        "objective": found.objective.describe() + found.objective.manner,
-        "minimize": found.objective.minimize,
-        **_start_and_bound(found),
-        "method": found.method,
-        "iterations": found.iterations,
-        "states": list(map(str, found.mdp.states)),
-        "values": json_numbers(found.values.tolist()),
-        "policy": steps[0] if horizon is None else steps,
-        **choices_json(found),
-    }
-    if found.mdp.about.approximate:
-        described |= {"values_of": found.mdp.about.stand_in, "notes": summary.notes}
-    if limited:
-        within = {"steps": limited.objective.horizon, **_start_and_bound(limited)}
-        described["within_step_limit"] = within
-    if best:
-        described["optimum"] = _start_and_bound(best)
-        described["loss"] = json_numbers(shortfall(found, best).tolist())
-    return described
-
-
-def _start_and_bound(found: Answer) -> dict[str, Any]:
-    start, bound = json_numbers([found.start_value, found.error_bound])
-    return {"start_value": start, "error_bound": bound}
+        plot_solution(summary.answer, path=given.plot)

@@ -7,13 +7,12 @@ import re
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import Any
 
 from mdpkit.cli.program import check_arguments, model_in
 from mdpkit.errors import ModelError
-
-if TYPE_CHECKING:
-    from mdpkit.model.mdp import MDP
+from mdpkit.model.mdp import MDP
 
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 _OPTIONS = {
@@ -30,23 +29,23 @@ class Source:
     """A file, a log, a program, an example or a Gymnasium id, with the options that shape it."""
 
     name: str
-    env: list[str] | None = None
-    format: str | None = None
-    column: list[str] | None = None
-    sheet: str | None = None
-    layout: str | None = None
-    encoding: str | None = None
-    rescale: bool = False
-    start: str | None = None
-    bins: str | None = None
-    minimize: bool | None = None
-    samples: bool = False
-    unseen: float | None = None
+    minimize: bool | None
+    env: list[str] | None
+    format: str | None
+    column: list[str] | None
+    sheet: str | None
+    layout: str | None
+    encoding: str | None
+    rescale: bool
+    start: str | None
+    bins: str | None
+    samples: bool
+    unseen: float | None
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "Source":
-        """From a command's arguments, by name."""
-        return cls(options["source"], *(options[field.name] for field in fields(cls)[1:]))
+    def of(cls, given: SimpleNamespace, minimize: bool | None) -> "Source":
+        """From a command's arguments; `minimize` is how to read the model's own numbers."""
+        return cls(given.source, minimize, *(getattr(given, f.name) for f in fields(cls)[2:]))
 
     @cached_property
     def kind(self) -> str:
@@ -65,7 +64,7 @@ class Source:
         return {key: _value(key, text) for key, text in _pairs("--env", self.env).items()}
 
     @cached_property
-    def model(self) -> "MDP":
+    def model(self) -> MDP:
         builders = {
             "file": self._load,
             "log": self._fit,
@@ -75,14 +74,14 @@ class Source:
         }
         return self.adjusted(builders[self.kind]())
 
-    def adjusted(self, mdp: "MDP") -> "MDP":
+    def adjusted(self, mdp: MDP) -> MDP:
         """`mdp` with the start and the sense that the options ask for."""
         start = self.start
         if start is not None and mdp.state_index.find(start) is None:
             start = _literal(start)  # "(0,0)" for the state (0, 0)
         return mdp.replace(start=start, minimize=self.minimize)
 
-    def _load(self) -> "MDP":
+    def _load(self) -> MDP:
         from mdpkit.sources.files import load
 
         return load(
@@ -96,7 +95,7 @@ class Source:
             minimize=self.minimize,
         )
 
-    def _fit(self) -> "MDP":
+    def _fit(self) -> MDP:
         from mdpkit.sources.table.samples import from_samples
 
         return from_samples(
@@ -108,14 +107,14 @@ class Source:
             minimize=self.minimize,
         )
 
-    def _example(self) -> "MDP":
+    def _example(self) -> MDP:
         from mdpkit.examples import EXAMPLES
 
         make = EXAMPLES[self.name.replace("-", "_")]
         check_arguments(self.name, make, self.arguments)
         return make(**self.arguments)
 
-    def _from_env(self) -> "MDP":
+    def _from_env(self) -> MDP:
         from mdpkit.api.play import default_model
         from mdpkit.sources.gym.envs import real_env
 

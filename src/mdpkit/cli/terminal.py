@@ -35,21 +35,25 @@ def width() -> int:
 
 def show(text: str) -> None:
     """Print part of the answer."""
-    from mdpkit.display.words import for_stream
+    from mdpkit.display.words import for_stdout
 
-    print(for_stream(text, sys.stdout), flush=True)
+    print(for_stdout(text), flush=True)
 
 
 def show_json(answer: dict[str, Any]) -> None:
-    """Print the answer as one object, in strict JSON."""
-    show(json.dumps(answer, allow_nan=False))
+    """Print the answer as one object, in strict JSON: "inf", "-inf" and "nan" are text."""
+    show(json.dumps(_strict(answer), allow_nan=False))
 
 
-def json_numbers(numbers: Any) -> Any:
-    """A number, or nested lists of them, with "inf", "-inf" and "nan" as text."""
-    if isinstance(numbers, list | tuple):
-        return [json_numbers(number) for number in numbers]
-    return numbers if numbers is None or math.isfinite(numbers) else str(numbers)
+def _strict(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: _strict(value) for key, value in part.items()}
+    if isinstance(part, list | tuple):
+        return [_strict(item) for item in part]
+    if hasattr(part, "tolist"):  # NumPy's; most hold nothing to spell out
+        plain = part.dtype.kind != "f" or (abs(part) < math.inf).all()
+        return part.tolist() if plain else _strict(part.tolist())
+    return str(part) if isinstance(part, float) and not math.isfinite(part) else part
 
 
 def note(text: str, lead: str = "Note: ") -> None:

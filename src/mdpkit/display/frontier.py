@@ -1,11 +1,11 @@
 """A frontier's numbers, and its table."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mdpkit.display.answer import Answer
 from mdpkit.display.limits import total_text
-from mdpkit.display.tables import Column, ends_of, fact_list, text_table, wrapped
+from mdpkit.display.tables import column_of, ends_of, fact_list, text_table, wrapped
 from mdpkit.display.words import Digits, bound_text, brief, counted, printable
 
 _MOST_ROWS = 24
@@ -54,14 +54,11 @@ def frontier_text(trade: Trade) -> str:
         low, high = trade.lowest_prices[row], trade.highest_prices[row]
         return f"{brief(low, 4)} " + ("or more" if high == math.inf else f"to {brief(high, 4)}")
 
-    def column(heading: str, cell: Callable[[int], str], numeric: bool = True) -> Column:
-        return Column(heading, ["..." if row is None else cell(row) for row in rows], numeric)
-
     table = [
-        column("corner", str),
-        column(second, lambda row: total_text(trade.kept[row], tol)),
-        column(first, lambda row: number(trade.firsts[row])),
-        column("best at prices", prices, numeric=False),
+        column_of("corner", rows, str, numeric=True),
+        column_of(second, rows, lambda row: total_text(trade.kept[row], tol), numeric=True),
+        column_of(first, rows, lambda row: number(trade.firsts[row]), numeric=True),
+        column_of("best at prices", rows, prices),
     ]
     name = printable(corners[0].mdp.about.title or "Frontier")
     title = f"{name}: {counted(len(corners), 'corner')}"

@@ -4,18 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
-from mdpkit.display.answer import (
-    Answer,
-    compares_actions,
-    runner_ups,
-    shortfall,
-)
+from mdpkit.display.answer import Answer, compares_actions, runner_ups, shortfall
 from mdpkit.display.groups import Groups, grouped_policy
 from mdpkit.display.limits import limit_facts
-from mdpkit.display.tables import Column, Facts
+from mdpkit.display.tables import Column, Facts, column_of
 from mdpkit.display.view import View, answer_view
 from mdpkit.display.words import (
     Digits,
@@ -107,38 +103,25 @@ class Summary:
         answer, best, mdp, values = self.answer, self.best, self.answer.mdp, self.answer.values
 
         def column(heading: str, cell: Callable[[int], str], numeric: bool = False) -> Column:
-            return Column(heading, ["..." if s is None else cell(s) for s in states], numeric)
+            return column_of(heading, states, cell, numeric)
 
-        def variable(axis: int) -> Column:
-            return column(
-                printable(fields[axis]), lambda s: level_text(parts_of(mdp.states[s])[axis])
-            )
+        def variable(axis: int, name: str) -> Column:
+            return column(printable(name), lambda s: level_text(parts_of(mdp.states[s])[axis]))
 
-        fields, heading = variable_names(mdp.states), action_heading(mdp)
-        first = heading if answer.stationary else f"first {heading}"
-        compared = mdp.n_actions > 1 and compares_actions(answer)
-        table = [
-            *(
-                [*map(variable, range(len(fields)))]
-                or [column("state", lambda s: state_name(mdp, s))]
-            ),
-            column(
-                "fitted " * mdp.about.fitted + "value",
-                lambda s: self.number(values[s]),
-                numeric=True,
-            ),
-            column(first, self.view.choice),
-        ]
+        table = [*starmap(variable, enumerate(variable_names(mdp.states)))]
+        table = table or [column("state", lambda s: state_name(mdp, s))]
+        value, action = "fitted " * mdp.about.fitted + "value", action_heading(mdp)
+        table.append(column(value, lambda s: self.number(values[s]), numeric=True))
+        table.append(column("first " * (not answer.stationary) + action, self.view.choice))
+        compared = mdp.n_actions > 1 and compares_actions(answer) and not self.view.mixed
         if best is not None:
             digits = self._digits(answer, best)
             table.append(column("loss", lambda s: digits(self.loss[s], values[s]), numeric=True))
-            table.append(column(f"best {heading}", answer_view(best).choice))
-        elif compared and not self.view.mixed and (seconds := runner_ups(answer)):
+            table.append(column(f"best {action}", answer_view(best).choice))
+        elif compared and (seconds := runner_ups(answer)):
             others, regrets = seconds
             table.append(column("runner-up", lambda s: action_name(mdp, others[s])))
-            table.append(
-                column("regret", lambda s: self._regret(regrets[s], values[s]), numeric=True)
-            )
+            table.append(column("regret", lambda s: self._regret(regrets[s], values[s]), True))
         return table
 
     def _digits(self, *answers: Answer) -> Digits:

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 Facts = list[tuple[str, str]]
@@ -59,3 +59,10 @@ def ends_of(count: int, most: int) -> list[int | None]:
     if count <= most:
         return list(range(count))
     return [*range(most // 2), None, *range(count - most // 2 + 1, count)]
+
+
+def column_of(
+    heading: str, rows: Iterable[int | None], cell: Callable[[int], str], numeric: bool = False
+) -> Column:
+    """A cell for each of the `rows` that `ends_of` has chosen."""
+    return Column(heading, ["..." if row is None else cell(row) for row in rows], numeric)

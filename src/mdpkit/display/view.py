@@ -3,47 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from mdpkit.display.answer import Answer, compares_actions, is_mixed, runner_ups
-from mdpkit.display.words import action_name, method_name, percent, printable, question
+from mdpkit.display.words import action_name, percent, printable, question
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
 
 Traits = Mapping[str, str]  # what may tell one run from another, such as its method, in words
 _MOST_MIXED = 4
 _SLIGHT, _NEGLIGIBLE = 0.02, 1e-4  # odds below which a picture, and a table, leave an action out
-
-
-class Swept(Protocol):
-    """See `Sweep` for the meaning of each part."""
-
-    @property
-    def mdp(self) -> MDP: ...
-    @property
-    def values(self) -> Floats: ...
-    @property
-    def method(self) -> str: ...
-    @property
-    def in_place(self) -> bool: ...
-    @property
-    def number(self) -> int: ...
-    @property
-    def change(self) -> float: ...
-    @property
-    def improves(self) -> bool: ...
-    @property
-    def policies(self) -> int: ...
-    @property
-    def cut_short(self) -> bool: ...
-    @property
-    def settled(self) -> bool: ...
-    @property
-    def pair_q(self) -> Floats: ...
-    @property
-    def weights(self) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,32 +119,6 @@ def answer_view(answer: Answer, step: int = 0) -> View:
         },
         "fitted " * answer.mdp.about.fitted + answer.objective.value_name,
     )
-
-
-def sweep_view(sweep: Swept) -> View:
-    mdp, rows = sweep.mdp, sweep.mdp.rows.best_rows(sweep.weights)
-    adopted = f", improvement {sweep.policies:,}" * sweep.improves
-    return View(
-        mdp,
-        sweep.values,
-        np.append(mdp.row_actions, -1)[rows],
-        lambda: sweep.weights,
-        None,
-        not np.isin(sweep.weights, (0, 1)).all(),
-        mdp.minimize,
-        {**sweep_traits(sweep), "when": f"sweep {sweep.number:,}{adopted}"},
-        policy_name="greedy policy",
-    )
-
-
-def sweep_traits(sweep: Swept) -> Traits:
-    method, discount = method_name(sweep.method), sweep.mdp.discount
-    return {
-        "model": model_name(sweep.mdp),
-        "method": f"policy {method}" if method == "evaluation" else method,
-        "order": "in place" if sweep.in_place else "synchronous",
-        "question": f"discount {discount:.15g}" * (discount < 1),
-    }
 
 
 def model_name(mdp: MDP) -> str:

@@ -1,9 +1,11 @@
 """Names and numbers as text."""
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,9 +35,9 @@ def printable(name: Any, longest: int | None = None) -> str:
     return text if longest is None or len(text) <= longest else text[: longest - 3] + "..."
 
 
-def for_stream(text: str, stream: Any) -> str:
-    """With plain arrows, and other characters spelt out, where the stream's encoding lacks them."""
-    encoding = getattr(stream, "encoding", None) or "utf-8"
+def for_stdout(text: str) -> str:
+    """With plain arrows, and other characters spelt out, where the output's encoding lacks them."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if not "↑".encode(encoding, "ignore"):
         text = text.translate(_ASCII_ARROWS)
     return text.encode(encoding, "backslashreplace").decode(encoding)
@@ -97,6 +99,12 @@ def _bracketed(parts: list[str]) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 state" and "1,000 states"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[str], most: int) -> str:
+    """The first few, with commas between them, and dots for the rest."""
+    first = [*islice(items, most + 1)]
+    return ", ".join(first[:most] + ["..."] * (len(first) > most))
 
 
 def question(objective: "Objective", optimal: bool, limited: bool = False, of: str = "") -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from mdpkit.display.pictures import canvas, layout
-from mdpkit.display.view import Traits, contrast, model_name, sweep_traits
+from mdpkit.display.sweeps import sweep_traits
+from mdpkit.display.view import Traits, contrast, model_name
 from mdpkit.display.words import counted, method_name, question, work_done
 from mdpkit.errors import ModelError
 
