@@ -1,4 +1,30 @@
-"""Optimal policies for Markov decision processes, with proven error bounds."""
+"""Optimal policies for Markov decision processes, with proven error bounds.
+
+    import mdpkit as mk
+    print(mk.solve("FrozenLake-v1"))
+
+Make a model, an `MDP`:
+    from_gym, explore, discretize    of a Gymnasium environment
+    from_table, from_samples         of a table of transitions, or a log of steps
+    from_arrays, from_pairs          of matrices
+    from_rules, markov, grid         of rules over named variables
+    from_function                    of a function that lists each action's outcomes
+    load, save, examples             in a file, or built in
+
+Answer a question, with a `Solution`:
+    solve, evaluate                  the best policy, or the values of yours
+    frontier                         the best trade-offs between two rewards
+    Intervals, L1, Confidence        how uncertain the probabilities are
+    greedy, read_policy              a policy from a Q table, or from a file
+    solve_many, spread               many small models, or one on MPI ranks
+
+Play and learn:
+    play, best_solution, to_env      episodes in an environment, or in a model
+    textbook, steps                  the course's algorithms, and their sweeps
+    plot_convergence                 how fast they settle
+
+Errors, each an `MDPError`: ModelError, UndefinedValueError, ConvergenceError.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,12 +34,13 @@ from mdpkit.runtime.forking import guard_forks
 
 if TYPE_CHECKING:
     from mdpkit import examples, textbook
+    from mdpkit.api.best_play import best_solution
     from mdpkit.api.frontier import frontier
-    from mdpkit.api.play import best_solution, play
+    from mdpkit.api.play import play
+    from mdpkit.api.ranks.spread import spread
     from mdpkit.api.solution import Solution
     from mdpkit.api.solve import evaluate, solve
     from mdpkit.api.solve_many import solve_many
-    from mdpkit.api.spread import spread
     from mdpkit.api.steps import steps
     from mdpkit.display.plots import plot_convergence
     from mdpkit.model.greedy import greedy
@@ -29,77 +56,41 @@ if TYPE_CHECKING:
     from mdpkit.sources.table import from_table
     from mdpkit.sources.table.samples import from_samples
 
-__all__ = [
-    "L1",
-    "MDP",
-    "Confidence",
-    "ConvergenceError",
-    "Intervals",
-    "MDPError",
-    "ModelError",
-    "Solution",
-    "UndefinedValueError",
-    "best_solution",
-    "discretize",
-    "evaluate",
-    "examples",
-    "explore",
-    "from_arrays",
-    "from_function",
-    "from_gym",
-    "from_pairs",
-    "from_rules",
-    "from_samples",
-    "from_table",
-    "frontier",
-    "greedy",
-    "grid",
-    "load",
-    "markov",
-    "play",
-    "plot_convergence",
-    "read_policy",
-    "save",
-    "solve",
-    "solve_many",
-    "spread",
-    "steps",
-    "textbook",
-    "to_env",
-]
+__all__ = [  # noqa: RUF022
+    "MDP", "from_gym", "explore", "discretize", "from_table", "from_samples", "from_arrays",
+    "from_pairs", "from_rules", "markov", "grid", "from_function", "load", "save", "examples",
+
+    "Solution", "solve", "evaluate", "frontier", "Intervals", "L1", "Confidence", "greedy",
+    "read_policy", "solve_many", "spread",
+
+    "play", "best_solution", "to_env", "textbook", "steps", "plot_convergence",
+
+    "MDPError", "ModelError", "UndefinedValueError", "ConvergenceError",
+]  # fmt: skip
 
 # Each name is imported on first use, so that `import mdpkit` loads nothing heavy.
 _HOMES = {
-    "Solution": "api.solution",
-    "spread": "api.spread",
-    "solve": "api.solve",
-    "solve_many": "api.solve_many",
-    "evaluate": "api.solve",
-    "frontier": "api.frontier",
-    "steps": "api.steps",
-    "plot_convergence": "display.plots",
-    "MDP": "model.mdp",
-    "Intervals": "model.uncertainty",
-    "L1": "model.uncertainty",
-    "Confidence": "model.uncertainty",
-    "from_samples": "sources.table.samples",
-    "read_policy": "sources.policy_table",
-    "save": "sources.files",
-    "load": "sources.files",
-    "from_function": "sources.function",
-    "to_env": "simulation.model_env",
-    "best_solution": "api.play",
-    "play": "api.play",
-    "discretize": "sources.gym",
-    "explore": "sources.gym",
-    "greedy": "model.greedy",
-    "from_gym": "sources.gym",
-    "from_rules": "sources.rules",
-    "grid": "sources.rules",
-    "markov": "sources.rules",
-    "from_table": "sources.table",
-    "from_pairs": "sources.matrices",
-    "from_arrays": "sources.matrices",
+    "api.best_play": ["best_solution"],
+    "api.frontier": ["frontier"],
+    "api.play": ["play"],
+    "api.ranks.spread": ["spread"],
+    "api.solution": ["Solution"],
+    "api.solve": ["evaluate", "solve"],
+    "api.solve_many": ["solve_many"],
+    "api.steps": ["steps"],
+    "display.plots": ["plot_convergence"],
+    "model.greedy": ["greedy"],
+    "model.mdp": ["MDP"],
+    "model.uncertainty": ["L1", "Confidence", "Intervals"],
+    "simulation.model_env": ["to_env"],
+    "sources.files": ["load", "save"],
+    "sources.function": ["from_function"],
+    "sources.gym": ["discretize", "explore", "from_gym"],
+    "sources.matrices": ["from_arrays", "from_pairs"],
+    "sources.policy_table": ["read_policy"],
+    "sources.rules": ["from_rules", "grid", "markov"],
+    "sources.table": ["from_table"],
+    "sources.table.samples": ["from_samples"],
 }
 
 guard_forks()
@@ -108,10 +99,10 @@ guard_forks()
 def __getattr__(name: str) -> Any:
     if name in ("examples", "textbook"):
         return import_module(f"mdpkit.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mdpkit' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(f"mdpkit.{_HOMES[name]}"), name)
-    return found
+    for home in (home for home, names in _HOMES.items() if name in names):
+        found = globals()[name] = getattr(import_module(f"mdpkit.{home}"), name)
+        return found
+    raise AttributeError(f"module 'mdpkit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

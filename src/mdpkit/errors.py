@@ -1,7 +1,7 @@
-"""The exceptions that mdpkit raises, and the way that their messages name a setting."""
+"""Exceptions and warnings, and the way that their messages name a setting."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
@@ -55,19 +55,36 @@ def gamma_error(value: Any, when: str = "") -> ModelError:
     return ModelError(f"gamma is called discount here: give {setting('discount', value)}{when}.")
 
 
+def keyword_error(
+    unknown: Set[str], given: Mapping[str, Any], known: Iterable[str], takes_model: bool
+) -> ModelError:
+    """Python's own error would not say what the keywords are."""
+    if "gamma" in unknown:
+        return gamma_error(given["gamma"])
+    aside = " An environment's own go to from_gym." * takes_model
+    return ModelError(
+        f"There is no keyword {min(unknown)!r}; choose from {', '.join(known)}.{aside}"
+    )
+
+
 def naming_unknown_keywords(function: F) -> F:
-    """For whatever takes a `discount`: Python's own error would not say what the keywords are."""
+    """For whatever takes a `discount`."""
     code = function.__code__
-    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    known = frozenset(names)
 
     @functools.wraps(function)
     def checked(*given: Any, **keywords: Any) -> Any:
-        if "gamma" in keywords:
-            raise gamma_error(keywords["gamma"])
-        for unknown in keywords.keys() - known:
-            listed = ", ".join(known[code.co_argcount :] or known)
-            aside = " An environment's own go to from_gym." * ("model" in known)
-            raise ModelError(f"There is no keyword {unknown!r}; choose from {listed}.{aside}")
+        if not known.issuperset(keywords):
+            listed = names[code.co_argcount :] or names
+            raise keyword_error(keywords.keys() - known, keywords, listed, "model" in known)
         return function(*given, **keywords)
 
     return cast(F, checked)
+
+
+def warn(message: str) -> None:
+    """Through the logger `mdpkit`, whose warnings the command line shows as notes."""
+    import logging
+
+    logging.getLogger("mdpkit").warning(message)

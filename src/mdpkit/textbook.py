@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from mdpkit import classic
-from mdpkit.api.arguments import positive_number, state_values
-from mdpkit.api.solve import as_model, evaluate, policy_of, solve
+from mdpkit.api.arguments import as_model, positive_number, state_values
+from mdpkit.api.solve import evaluate, policy_of, solve
 from mdpkit.api.steps import q_table
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
@@ -25,6 +25,12 @@ from mdpkit.model.centring import centred
 from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
+
+__all__ = [  # noqa: RUF022
+    "policy_evaluation", "q_from_v", "policy_improvement", "policy_iteration", "value_iteration",
+    "truncated_policy_evaluation", "truncated_policy_iteration", "evaluate_bellman",
+    "optimal_bellman",
+]  # fmt: skip
 
 # A plain loop may need hours. The solver takes over after this many sweeps, or outcomes in all.
 _MOST_SWEEPS, _MOST_OUTCOMES = 5000, 500_000_000

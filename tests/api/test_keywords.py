@@ -14,7 +14,7 @@ FUNCTIONS = [*filter(inspect.isfunction, PUBLIC), mk.MDP.replace, mk.examples.QL
 )
 def test_whatever_takes_a_discount_answers_gamma(function):
     with pytest.raises(mk.ModelError, match=r"give discount=0\.9"):
-        function("FrozenLake-v1", gamma=0.9)
+        function("FrozenLake-v1", *["uniform"] * (function is mk.evaluate), gamma=0.9)
 
 
 @pytest.mark.parametrize(

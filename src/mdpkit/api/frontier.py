@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
-from mdpkit.api.arguments import Asked, checked_settings
+from mdpkit.api.arguments import as_model, checked_settings
 from mdpkit.api.limits import LimitedSolution, is_own, with_own_reward
+from mdpkit.api.question import Asked
 from mdpkit.api.solution import Solution
-from mdpkit.api.solve import as_model
 from mdpkit.control.context import Context
 from mdpkit.display.frontier import Trade, frontier_text
 from mdpkit.display.words import for_stdout
@@ -25,7 +25,7 @@ class Frontier(list[Solution]):
     """The corners of a trade-off, by rising total of its second reward.
 
     Each is the best policy within a limit at its own total. Mixing two neighbours gives the line
-    between them, and no policy lies beyond that by more than `tol`.
+    between them, and no policy lies beyond that by more than `tol`. `names` are the two rewards.
     """
 
     def __init__(self, corners: Iterable[Solution], names: tuple[str, str]) -> None:
@@ -38,8 +38,10 @@ class Frontier(list[Solution]):
 
         trade = Trade(self, self.names)
         totals = dict(zip(self.names, (trade.firsts, trade.seconds), strict=True))
-        prices = {"price_from": trade.lowest_prices, "price_to": trade.highest_prices}
-        others: dict[str, Any] = {**prices}
+        others: dict[str, Any] = {
+            "price_from": trade.lowest_prices,
+            "price_to": trade.highest_prices,
+        }
         if stand_in := self[0].mdp.about.stand_in:
             others["values_of"] = [stand_in] * len(self)
         return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in others.items()})
@@ -75,7 +77,7 @@ def frontier(
     threads: int | None = None,
     device: str | None = None,
 ) -> Frontier:
-    """List the best policies between two named rewards, by rising total of the `second`.
+    """List the best `Solution`s between two named rewards, by rising total of the `second`.
 
     The `first` is maximised or minimised as the model is, and the `second` is kept low. Those named
     in `maximize` are kept high instead. The model's own is "reward", or "cost" if it minimises.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from mdpkit.api.arguments import Asked
+from mdpkit.api.question import Asked
 from mdpkit.api.solution import Solution
 from mdpkit.control.context import Context
 from mdpkit.errors import ModelError, setting

@@ -1,6 +1,5 @@
 """`play`: a policy in the real environment."""
 
-import logging
 import os
 import secrets
 from collections.abc import Callable
@@ -11,11 +10,12 @@ from typing import Any
 
 import gymnasium
 
+from mdpkit.api.best_play import default_model, solve_for_play, with_step_limit
 from mdpkit.api.narration import in_names
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import evaluate, solve
 from mdpkit.display.words import printable
-from mdpkit.errors import MDPError, ModelError
+from mdpkit.errors import MDPError, ModelError, warn
 from mdpkit.model.mdp import MDP
 from mdpkit.simulation.actors import Actor, make_actor, make_model_actor
 from mdpkit.simulation.episodes import run_episodes
@@ -25,7 +25,7 @@ from mdpkit.simulation.score import Score
 from mdpkit.simulation.tabular_policies import exact_model
 from mdpkit.simulation.watching import Step, render_mode, watched
 from mdpkit.sources.counts import checked_count
-from mdpkit.sources.gym import discretize, envs, from_gym
+from mdpkit.sources.gym import envs
 
 
 def play(
@@ -43,20 +43,23 @@ def play(
 ) -> Score:
     """Play episodes, and score them against the environment's threshold.
 
-    Parameters
-    ----------
-    env : an id (other keywords go to `gymnasium.make`), an environment, or an `MDP`.
-    policy : a `Solution`, a table or dict, `greedy(Q)`, "random", a function of the observation
-        (for an `MDP`, of the state's name), or an agent with `decide` or `predict`. By default,
-        `best_solution(env)`.
-    episodes : how many; by default 100, or 1 when rendering or tracing.
-    seed : episode i starts from `env.reset(seed=seed + i)`; None picks a seed at random.
-    train : call the agent's `learn(observation, action, reward, done)` after each step. It also
-        gets `next_observation`, `terminated` and `truncated`, if it names them.
-    max_steps : cut episodes off after this many steps.
-    render : show the episodes in a window ("human"), as text ("ansi"), or as the machine allows.
-    record : save the first episode as this GIF file.
-    trace : print each step, or hand each `Step` to this function.
+    Returns a `Score`.
+
+    What to play:
+        env: an id (other keywords go to `gymnasium.make`), an environment, or an `MDP`.
+        policy: a `Solution`, a table or dict, `greedy(Q)`, "random", a function of the observation
+            (for an `MDP`, of the state's name), or an agent with `decide` or `predict`. By
+            default, `best_solution(env)`.
+        episodes: how many; by default 100, or 1 when rendering or tracing.
+        seed: episode i starts from `env.reset(seed=seed + i)`; None picks a seed at random.
+        train: call the agent's `learn(observation, action, reward, done)` after each step. It also
+            gets `next_observation`, `terminated` and `truncated`, if it names them.
+        max_steps: cut episodes off after this many steps.
+
+    What to show:
+        render: the episodes, in a window ("human"), as text ("ansi"), or as the machine allows.
+        record: save the first episode as this GIF file.
+        trace: print each step, or hand each `Step` to this function.
     """
     default_episodes = 1 if render or trace is True else 100
     n = checked_count(default_episodes if episodes is None else episodes, "episodes", least=1)
@@ -75,7 +78,7 @@ def play(
             env = to_env(model, max_episode_steps=own_limit, render_mode=mode)
             doubted = policy.asked_of(model).uncertainty if isinstance(policy, Solution) else None
             if doubted:
-                logging.getLogger("mdpkit").warning(
+                warn(
                     "This plays the model's own probabilities; to meet nature's reply, play the "
                     "solution's worst_model."
                 )
@@ -107,39 +110,6 @@ def _title(mdp: MDP) -> str:
     if mdp.about.approximate:
         return f"{mdp.about.stand_in.capitalize()} of {printable(mdp.about.name or 'samples')}"
     return f"Model {printable(mdp.about.name)}".rstrip()
-
-
-def default_model(env: Any, *, bins: Any = None, **make_kwargs: Any) -> MDP:
-    """The exact model of an environment or id; a grid model if its observations are continuous."""
-    env = envs.real_env(env, make_kwargs)
-    if isinstance(envs.unwrapped(env), ModelEnv) and (own := exact_model(env)):
-        return replace(own, about=replace(own.about, step_limit=envs.about_env(env).step_limit))
-    return discretize(env, bins) if bins is not None or envs.is_continuous(env) else from_gym(env)
-
-
-def best_solution(env: Any, *, bins: Any = None, **make_kwargs: Any) -> Solution:
-    """What `play` uses by default for an environment, an id, or a model of one.
-
-    For an exact model, that is the best policy within the step limit; for a grid model, the best
-    stationary one.
-    """
-    mdp = env if isinstance(env, MDP) else default_model(env, bins=bins, **make_kwargs)
-    return solve_for_play(mdp, mdp.about.step_limit)
-
-
-def solve_for_play(mdp: MDP, step_limit: int | None, **keywords: Any) -> Solution:
-    """Unless `keywords` ask another question, an exact model's best within the step limit."""
-    asked = keywords.get("discount") is not None or keywords.get("horizon") is not None
-    if step_limit is not None and not asked and not mdp.about.axes:
-        keywords |= {"discount": 1, "horizon": step_limit}
-    return solve(mdp, **keywords)
-
-
-def with_step_limit(mdp: MDP, horizon: int | None) -> MDP:
-    """A model that has no step limit of its own is played for the horizon that was asked about."""
-    if mdp.about.step_limit or not (horizon := horizon or mdp.horizon):
-        return mdp
-    return replace(mdp, about=replace(mdp.about, step_limit=horizon))
 
 
 def _playable(source: Any, mode: str | None, make_kwargs: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mdpkit.api.arguments import Asked
+from mdpkit.api.question import Asked
 from mdpkit.api.reading.visits import Visits
 from mdpkit.display.answer import shortfall
 from mdpkit.display.words import for_stdout
@@ -22,15 +22,29 @@ if TYPE_CHECKING:
 
 
 class Solution(Visits):
-    """What `solve` and `evaluate` return.
+    """What `solve` and `evaluate` return. Print it for a summary.
 
     Arrays follow the order of `mdp.states` and hold indices into `mdp.actions`; methods take and
     give names, or a state's variables as keywords. Everything beyond the values is worked out
     when first read.
+
+    The values: `values`, `value`, `values_at`, `start_value`, `error_bound`, `errors`, `bias`.
+    The policy: `policy`, `policy_at`, `action`, `act`, `probabilities`, `stationary`.
+    Other actions: `q`, `q_at`, `optimal_actions`, `runner_up`, `loss`.
+    Following the policy: `total`, `occupancy`, `simulate`, `prices`, `worst_model`.
+    Showing it: `to_frame`, `plot`, `report`.
+
+    Attributes:
+        values: one for each state; with `horizon`, at the first step; with `average`, the gain.
+        error_bound, tol: the largest error in any value that the proof allows; that asked for.
+        mdp, objective: the model, and the question that was answered.
+        optimal: whether this is the optimum, and not the value of a given policy.
+        limits: those of `at_most` and `at_least`, each with the policy's total and its price.
+        method, iterations, residuals: what ran, in order; how often; and each largest change.
+        failure: None, or in the `solution` of a `ConvergenceError`, what came before the proof.
     """
 
     limits: tuple[Kept, ...] = ()
-    """Those of `at_most` and `at_least`, each with the policy's total and its price."""
 
     @property
     def prices(self) -> dict[str, float]:
@@ -58,7 +72,7 @@ class Solution(Visits):
                 f"The total of {name!r} needs its reward on each transition, for nature to weigh, "
                 "but this model has kept only each pair's mean."
             )
-        asked = Asked(reward=name, temperature=0, uncertainty=False).completed(self.asked)
+        asked = Asked(reward=name, temperature=0, uncertainty=False).completed(self._asked)
         asked = asked._replace(horizon=self.objective.horizon)
         found = evaluate(
             self._played, self, **asked._asdict(), tol=self.tol, threads=self._settings.threads
@@ -68,8 +82,8 @@ class Solution(Visits):
     def asked_of(self, model: Any) -> Asked:
         """This question, for `evaluate` to ask of `model`. In `worst_model`, no doubt is left."""
         if model is self.__dict__.get("worst_model"):
-            return self.asked._replace(uncertainty=None, optimistic=None)
-        return self.asked.about(model)
+            return self._asked._replace(uncertainty=None, optimistic=None)
+        return self._asked.about(model)
 
     def loss(self) -> Floats:
         """How far the policy is from the optimum in each state."""
@@ -79,26 +93,36 @@ class Solution(Visits):
 
     def _optimum(self) -> "Solution":
         context, question = self._later, Question(self.mdp, self.objective)
-        best = Solution(question, answer(question, context), context, self.asked)
+        best = Solution(question, answer(question, context), context, self._asked)
         best.require_proof()
         return best
 
-    # Reading
-
     def to_frame(self) -> "polars.DataFrame":
-        """Values, actions, runner-ups and regrets: a row for each state, step and mixed action."""
+        """A Polars frame of values, actions, runner-ups and regrets, with a row for each state.
+
+        There is also one for each step, if the policy changes, and for each action of a mix.
+        """
         from mdpkit.display.frame import solution_frame
 
         return solution_frame(self)
 
     def plot(self, **keywords: Any) -> Any:
-        """A figure that suits the model. Takes kind, show, step, x, y, at, ax and path."""
+        """Draw the values and the policy, and return the Matplotlib figure.
+
+        kind: "map", "surface", "line", "graph", "ranking" or "section"; by default, what suits.
+        show: "values" or "policy", for one of them alone.
+        step: with a horizon, the step to draw.
+        x, y, at: a section along the variable `x`, or over `x` and `y`; the dict `at` fixes
+            others, each at a value or at a list of them.
+        ax: draw on these axes, and return them.
+        path: save the figure here; otherwise it is left with pyplot, for `plt.show()`.
+        """
         from mdpkit.display.plots import plot_solution
 
         return plot_solution(self, **keywords)
 
     def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page; for a given policy, with its loss."""
+        """Write one self-contained HTML page to `path`; for a given policy, with its loss."""
         from mdpkit.display.report import write_report
         from mdpkit.display.summary import Summary
 

@@ -1,6 +1,6 @@
 """`solve` and `evaluate`."""
 
-import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,14 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.api import arguments
-from mdpkit.api.arguments import Asked
+from mdpkit.api.arguments import as_model, checked_settings, state_values
 from mdpkit.api.limits import checked_limits, solve_within, with_own_reward
+from mdpkit.api.question import Asked
 from mdpkit.api.solution import Solution
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
-from mdpkit.errors import ConvergenceError, ModelError, naming_unknown_keywords, setting
+from mdpkit.errors import (
+    ConvergenceError,
+    ModelError,
+    keyword_error,
+    naming_unknown_keywords,
+    setting,
+)
 from mdpkit.model.arrays import Bools
 from mdpkit.model.greedy import Greedy
 from mdpkit.model.mdp import MDP
@@ -62,6 +68,7 @@ def solve(
     """Find the optimal values and a policy that earns them, with a proven error bound.
 
     `model` is an `MDP`, a Gymnasium environment or its id, or a list with one for each step.
+    Returns a `Solution`.
 
     The question:
         discount: from 0 to 1; by default the model's, or else 1.
@@ -72,6 +79,8 @@ def solve(
             label, an expression of labels, or a list of states.
         avoid: with `reach`, the states that must not be passed first.
         reward: the name of one of the model's reward structures.
+
+    Limits, doubt and soft choices:
         at_most, at_least: limits on the totals of named rewards from the start: `{"spend": 4}`.
         temperature: choose in proportion to exp(Q / temperature); values include the entropy.
         uncertainty: `Intervals`, `L1` or `Confidence`, for the worst case; `optimistic` asks for
@@ -89,38 +98,7 @@ def solve(
     return _answer(None, locals())
 
 
-@naming_unknown_keywords
-def evaluate(
-    model: Any,
-    policy: Any,
-    *,
-    discount: float | None = None,
-    minimize: bool | None = None,
-    horizon: int | None = None,
-    terminal_values: Any = None,
-    average: bool = False,
-    until: Any = None,
-    reach: Any = None,
-    avoid: Any = None,
-    reward: str | None = None,
-    at_most: Mapping[str, float] | None = None,
-    at_least: Mapping[str, float] | None = None,
-    temperature: float | None = None,
-    uncertainty: Any = None,
-    optimistic: bool | None = None,
-    method: str = "auto",
-    sweeps: int | None = None,
-    tol: float = 1e-6,
-    initial_values: Any = None,
-    initial_policy: Any = None,
-    max_iterations: int | None = None,
-    time_limit: float | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    progress: bool | None = None,
-    threads: int | None = None,
-    device: str | None = None,
-    comm: Any = None,
-) -> Solution:
+def evaluate(model: Any, policy: Any, **keywords: Any) -> Solution:
     """Find the values of `policy`, with a proven error bound. The keywords are those of `solve`.
 
     `policy` is one action index per state, a states x actions table of probabilities, a dict by
@@ -129,37 +107,24 @@ def evaluate(
     and a 3-D one has each step's probabilities.
     A `Solution` is evaluated under its own question, unless a keyword here asks one.
     """
+    if unknown := keywords.keys() - _DEFAULTS:
+        raise keyword_error(unknown, keywords, _DEFAULTS, takes_model=True)
     if policy is None:
         raise ModelError('evaluate needs a policy, such as "uniform"; solve finds the best one.')
-    return _answer(policy, locals())
+    return _answer(policy, {**_DEFAULTS, **keywords, "model": model})
 
 
-def as_model(model: Any, prepared: Callable[[MDP], MDP] = lambda mdp: mdp) -> MDP:
-    """`model` itself, or the model of a Gymnasium environment or id."""
-    if isinstance(model, MDP):
-        return prepared(model)
-    if isinstance(model, list | tuple):
-        from mdpkit.model.periods import from_periods
-
-        distinct = {id(each): each for each in model}
-        distinct = {key: as_model(each, prepared) for key, each in distinct.items()}
-        doubts = [each.doubt for each in distinct.values()]
-        if any(doubt and doubt.low is not None for doubt in doubts):
-            raise ModelError(
-                "A model with intervals cannot be one of a list with one for each step."
-            )
-        return from_periods([distinct[id(each)] for each in model])
-    if hasattr(model, "ranks"):
-        raise ModelError("This is one rank's share of a model; pass its communicator as comm=.")
-    from mdpkit.sources.gym import from_gym
-
-    return from_gym(model)
+_, *_KEYWORDS = inspect.signature(solve).parameters.values()
+_DEFAULTS = {keyword.name: keyword.default for keyword in _KEYWORDS}
+_OWN = inspect.signature(evaluate)
+# So that help and notebooks list them.
+evaluate.__signature__ = _OWN.replace(parameters=[*_OWN.parameters.values()][:2] + _KEYWORDS)  # type: ignore[attr-defined]
 
 
 def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     """`given` holds the arguments of `solve`, by name."""
     with nullcontext() if given["comm"] is None else _on_all_ranks(given["comm"]):
-        settings = arguments.checked_settings(*_settings_of(given))
+        settings = checked_settings(*_settings_of(given))
     limits = checked_limits(given, policy is not None)
     asked, callback = Asked._make(_question_of(given)), given["callback"]
     if isinstance(policy, Solution):
@@ -174,14 +139,12 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
         mdp = mdp if asked.reward is None else mdp.replace(rewards=asked.reward)
         objective, chosen = asked.objective(mdp), None
         if objective.uncertainty and (new := {*objective.uncertainty.notes} - {*mdp.about.notes}):
-            about = dataclasses.replace(mdp.about, notes=(*mdp.about.notes, *new))
-            mdp = dataclasses.replace(mdp, about=about)
+            about = replace(mdp.about, notes=(*mdp.about.notes, *new))
+            mdp = replace(mdp, about=about)
         if policy is not None:
             chosen = policy_of(mdp, policy, objective.horizon, objective.absorbing)
-        first_policy = (
-            given["initial_policy"] if policy is None and objective.horizon is None else None
-        )
-        return Question(mdp, objective, chosen, _start(mdp, given["initial_values"], first_policy))
+        first = given["initial_policy"] if policy is None and objective.horizon is None else None
+        return Question(mdp, objective, chosen, _start(mdp, given["initial_values"], first))
 
     with _progress_bar() if given["progress"] else nullcontext() as bar:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
@@ -193,7 +156,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
             question = ask(as_model(given["model"], prepared))
             solution = Solution(question, answer(question, context), context, asked)
         else:
-            from mdpkit.api.gathering import solve_on_ranks
+            from mdpkit.api.ranks.gathering import solve_on_ranks
 
             solution = solve_on_ranks(given["model"], given["comm"], ask, context, asked)
     solution.require_proof()
@@ -260,7 +223,7 @@ def policy_of(
 def _start(mdp: MDP, values: Any, policy: Any) -> WarmStart:
     if values is not None:
         values = values.values if isinstance(values, Solution) else values
-        values = arguments.state_values(mdp, values, "initial_values")
+        values = state_values(mdp, values, "initial_values")
         values = np.nan_to_num(values, posinf=0, neginf=0)
     if policy is not None:
         weights = (

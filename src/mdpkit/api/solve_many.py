@@ -19,7 +19,10 @@ from mdpkit.sources.matrices.entries import numbers
 
 
 class Solutions(NamedTuple):
-    """Each has a first axis over the models."""
+    """What `solve_many` returns: `values`, `policy` and `error_bound`, as in a `Solution`.
+
+    Each has a first axis over the models.
+    """
 
     values: Floats
     policy: Ints
@@ -40,17 +43,14 @@ def solve_many(
 
     Either may lack the first axis, if all the models share it. Each model is read as by
     `from_arrays`, and is checked and proved by itself. An error names the model.
+    Returns `values`, `policy` and `error_bound`, each with a first axis over the models.
     """
     P, R = _stacked(P, R)
     discount, tol = checked_discount(discount), positive_number(tol, "tol")
     (count, n, n_actions, _), threads = P.shape, whole_number(threads, "threads", 1)
     found = Solutions(np.empty((count, n)), np.empty((count, n), int), np.full(count, np.inf))
-    together, sign = (
-        1 + tuning.BATCH_ENTRIES // (n * n_actions * (n + 10)),
-        -1.0 if minimize else 1.0,
-    )
-
-    stop = threading.Event()
+    together = 1 + tuning.BATCH_ENTRIES // (n * n_actions * (n + 10))
+    sign, stop = -1.0 if minimize else 1.0, threading.Event()
 
     def solve_range(ends: tuple[int, int]) -> None:
         batch = Batch(n, n_actions, discount, tol)
@@ -88,6 +88,5 @@ def _stacked(P: Any, R: Any) -> tuple[Floats, Floats]:
             f"P has shape {chances.shape} and R {rewards.shape}; give P[model, state, action, "
             "next] and R[model, state, action]. One of them may lack the first axis."
         )
-    return np.broadcast_to(chances, (*counts, *shape)), np.broadcast_to(
-        rewards, (*counts, *shape[:2])
-    )
+    shape = *counts, *shape
+    return np.broadcast_to(chances, shape), np.broadcast_to(rewards, shape[:-1])

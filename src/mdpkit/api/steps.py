@@ -1,17 +1,16 @@
 """`steps`: the history of a classic algorithm, one plain sweep at a time."""
 
-import logging
 from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from mdpkit import classic
-from mdpkit.api.arguments import positive_number, state_values
-from mdpkit.api.solve import as_model, policy_of
+from mdpkit.api.arguments import as_model, positive_number, state_values
+from mdpkit.api.solve import policy_of
 from mdpkit.display.sweeps import Swept, history_text, sweep_text, sweep_view
 from mdpkit.display.words import for_stdout
-from mdpkit.errors import ModelError, naming_unknown_keywords, setting
+from mdpkit.errors import ModelError, naming_unknown_keywords, setting, warn
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
 from mdpkit.model.export import pair_table
@@ -122,9 +121,7 @@ def steps(
         history.append(Sweep(mdp, V, method, bool(in_place), number, change, *events))
         old, policies = V, policies + improves
     if theta and max_sweeps is None and not history[-1].settled:
-        logging.getLogger("mdpkit").warning(
-            f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}."
-        )
+        warn(f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}.")
     return history
 
 

@@ -85,7 +85,7 @@ def model_for(source: "Source", comm: Any) -> tuple[Any, "MDP"]:
     if comm is None or source.samples or not source.name.lower().endswith(".mdpk"):
         with agreeing(comm):
             return source.model, source.model
-    from mdpkit.api.spread import spread
+    from mdpkit.api.ranks.spread import spread
 
     share = spread(source.name, comm)
     share = dataclasses.replace(share, whole=source.adjusted(share.whole))

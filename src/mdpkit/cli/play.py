@@ -5,7 +5,8 @@ from contextlib import nullcontext, redirect_stdout
 from types import SimpleNamespace
 from typing import Any
 
-from mdpkit.api.play import play, solve_for_play, with_step_limit
+from mdpkit.api.best_play import solve_for_play, with_step_limit
+from mdpkit.api.play import play
 from mdpkit.api.solve import evaluate
 from mdpkit.cli import as_json, terminal
 from mdpkit.cli.keywords import solve_keywords

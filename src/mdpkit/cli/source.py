@@ -115,7 +115,7 @@ class Source:
         return make(**self.arguments)
 
     def _from_env(self) -> MDP:
-        from mdpkit.api.play import default_model
+        from mdpkit.api.best_play import default_model
         from mdpkit.sources.gym.envs import real_env
 
         bins = None if self.bins is None else _counts(self.bins)

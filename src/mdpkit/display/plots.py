@@ -27,7 +27,6 @@ _PICTURES: dict[str, Callable[..., layout.Picture]] = {
 
 
 def plot_solution(answer: Answer, *, step: int = 0, **keywords: Any) -> Any:
-    """Draw the values and the policy; with a horizon, those of `step`. See `plot_view`."""
     if step and answer.objective.horizon is None:
         raise ModelError(f"step is {step!r}, but without a horizon every step is the same.")
     return plot_view(answer_view(answer, step), **keywords)
@@ -44,13 +43,7 @@ def plot_view(
     ax: Any = None,
     path: str | PathLike[str] | None = None,
 ) -> Any:
-    """Draw the values and the policy, or `show` only the "values" or the "policy".
-
-    `kind` is "map", "surface", "line", "graph", "ranking" or "section"; by default, whichever suits
-    the model. A section is along the variable `x`, or over `x` and `y`; `at` fixes others, each at
-    a value or at several. The figure is saved to `path`, or else left with pyplot for `plt.show()`.
-    Given `ax`, this draws there, and returns those axes in place of a figure.
-    """
+    """See `Solution.plot`."""
     axes = {name: given for name, given in {"x": x, "y": y, "at": at}.items() if given is not None}
     if axes and kind not in (None, "section"):
         raise ModelError(f"x=, y= and at= draw a section, not a {kind}; leave out kind=.")
@@ -72,7 +65,7 @@ def plot_convergence(
     """Draw how the largest change of a value falls, for several runs together.
 
     `runs` lists solutions and histories from `steps`, which are labelled by what differs between
-    them, or maps your own labels to them. `ax` and `path` are as for `Solution.plot`.
+    them, or maps your own labels to them. `ax`, `path` and the result are as for `Solution.plot`.
     """
     if ax is None:
         return canvas.painted(lambda figure: convergence_figure(figure, runs), path)

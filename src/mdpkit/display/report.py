@@ -53,16 +53,13 @@ def notebook_html(answer: Answer) -> str:
 def _render(template: str, summary: Summary, rows: int, pictures: dict[str, "Figure"]) -> str:
     n_states = summary.answer.mdp.n_states
     states = ends_of(n_states, rows)
-    return (
-        _templates()
-        .get_template(template)
-        .render(
-            summary=summary,
-            groups=summary.groups(_GROUP_ROWS, _GROUP_WIDTH),
-            columns=summary.columns(states),
-            left_out=n_states - len(states) + 1 if None in states else 0,
-            **{name: _data_url(pictures.get(name)) for name in ("picture", "loss", "convergence")},
-        )
+    page = _templates().get_template(template)
+    return page.render(
+        summary=summary,
+        groups=summary.groups(_GROUP_ROWS, _GROUP_WIDTH),
+        columns=summary.columns(states),
+        left_out=n_states - len(states) + 1 if None in states else 0,
+        **{name: _data_url(pictures.get(name)) for name in ("picture", "loss", "convergence")},
     )
 
 

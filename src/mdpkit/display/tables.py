@@ -1,11 +1,12 @@
 """Tables and lists of facts as plain text."""
 
-import io
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 Facts = list[tuple[str, str]]
+_GAP = "  "
 
 
 class Column(NamedTuple):
@@ -17,23 +18,37 @@ class Column(NamedTuple):
 
 
 def text_table(columns: Sequence[Column], width: int) -> str:
-    """Aligned columns; long names fold rather than pass `width`."""
-    from rich.console import Console
-    from rich.table import Table
+    """Aligned columns; long names fold rather than pass `width`. Rich's would outlast the solve."""
+    texts = [[column.heading, *column.cells] for column in columns]
+    sizes = [max(map(_size, cells)) for cells in texts]
+    while sum(sizes) + len(_GAP) * (len(sizes) - 1) > width and max(sizes) > 2:
+        sizes[sizes.index(max(sizes))] -= 1
+    lines = []
+    for row in zip(*texts, strict=True):
+        for parts in zip_longest(*map(_folded, row, sizes), fillvalue=""):
+            cells = map(_padded, parts, sizes, (column.numeric for column in columns))
+            lines.append(_GAP.join(cells).rstrip())
+    return "\n".join(lines)
 
-    table = Table(box=None, pad_edge=False)
-    for column in columns:
-        table.add_column(
-            column.heading, justify="right" if column.numeric else "left", overflow="fold"
-        )
-    for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*row)
-    page = io.StringIO()
-    plain = Console(
-        file=page, width=width, markup=False, emoji=False, color_system=None, force_jupyter=False
-    )
-    plain.print(table)
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+def _size(text: str) -> int:
+    """In a terminal's columns, of which some characters take two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _folded(text: str, size: int) -> list[str]:
+    if _size(text) <= size:
+        return [text]
+    return textwrap.wrap(text, size if _size(text) <= len(text) else size // 2)
+
+
+def _padded(text: str, size: int, numeric: bool) -> str:
+    room = " " * (size - _size(text))
+    return room + text if numeric else text + room
 
 
 def fact_list(facts: Iterable[tuple[str, str]], width: int) -> str:

@@ -1,4 +1,7 @@
-"""Built-in models, also known by name on the command line, and agents to play."""
+"""Built-in models, each a function that returns an `MDP`, and agents to `play`.
+
+`EXAMPLES` holds those functions by their names on the command line.
+"""
 
 from collections.abc import Callable
 
@@ -11,33 +14,15 @@ from mdpkit.examples.stock_and_savings import perishable, savings
 from mdpkit.examples.synthetic import random
 from mdpkit.model.mdp import MDP
 
-__all__ = [
-    "EXAMPLES",
-    "MountainCarAgent",
-    "QLearningAgent",
-    "car_rental",
-    "forest",
-    "gambler",
-    "gridworld",
-    "inventory",
-    "machine_replacement",
-    "perishable",
-    "racetrack",
-    "random",
-    "savings",
-    "student",
-]
+__all__ = [  # noqa: RUF022
+    "EXAMPLES", "student", "gridworld", "gambler", "car_rental", "racetrack", "forest", "inventory",
+    "machine_replacement", "perishable", "savings", "random", "MountainCarAgent", "QLearningAgent",
+]  # fmt: skip
 
 EXAMPLES: dict[str, Callable[..., MDP]] = {
-    "student": student,
-    "gridworld": gridworld,
-    "gambler": gambler,
-    "car_rental": car_rental,
-    "racetrack": racetrack,
-    "forest": forest,
-    "inventory": inventory,
-    "machine_replacement": machine_replacement,
-    "perishable": perishable,
-    "savings": savings,
-    "random": random,
+    make.__name__: make
+    for make in (
+        *(student, gridworld, gambler, car_rental, racetrack),
+        *(forest, inventory, machine_replacement, perishable, savings, random),
+    )
 }

@@ -19,13 +19,14 @@ class MountainCarAgent:
     """
 
     def decide(self, observation: Any) -> int:
+        """The action, 0 (left) or 2 (right), for a position and a velocity."""
         position, velocity = observation
         if velocity == 0:
             return _RIGHT if position < -0.49 else _LEFT
         return _RIGHT if velocity > 0 else _LEFT
 
     def learn(self, observation: Any, action: Any, reward: float, done: bool) -> None:
-        """The rule is fixed."""
+        """Takes a step of an episode, and changes nothing: the rule is fixed."""
 
 
 class QLearningAgent:
@@ -33,6 +34,7 @@ class QLearningAgent:
 
     `shape` is that of `Q`: the number of observations, or of values for each of their parts, and
     then of actions. All count from 0. What it has learnt so far is `greedy(agent.Q)`.
+    `discount`, `step_size` and `epsilon` are the book's gamma, alpha and epsilon.
     """
 
     @naming_unknown_keywords
@@ -63,7 +65,7 @@ class QLearningAgent:
     def learn(
         self, observation: Any, action: int, reward: float, next_observation: Any, terminated: bool
     ) -> None:
-        """A step limit is no end of the task, so only `terminated` leaves nothing to come."""
+        """Update `Q` from one step. Only `terminated` leaves nothing to come; a step limit does."""
         to_come = 0.0 if terminated else self._row(next_observation).max()
         q = self._row(observation)
         q[action] += self.step_size * (reward + self.discount * to_come - q[action])

@@ -39,10 +39,8 @@ def gridworld(
 
     cell = np.arange(len(letters))[:, None]
     down, right = np.transpose(list(MOVES.values()))
-    row, column = (
-        (cell // width + down).clip(0, height - 1),
-        (cell % width + right).clip(0, width - 1),
-    )
+    row = (cell // width + down).clip(0, height - 1)
+    column = (cell % width + right).clip(0, width - 1)
     neighbours = row * width + column
     neighbours = np.where(wall[neighbours], cell, neighbours)
 

@@ -1,11 +1,10 @@
 """The loop that plays episodes."""
 
 import copy
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from mdpkit.errors import setting
+from mdpkit.errors import setting, warn
 from mdpkit.simulation.actors import Choose
 from mdpkit.simulation.learning import Learn
 
@@ -39,7 +38,7 @@ def run_episodes(
         if endless and learn is None:
             limit = min(max(SHORT_PATIENCE, 2 * longest), PATIENCE)
     if endless:
-        logging.getLogger("mdpkit").warning(
+        warn(
             f"{endless:,} of {len(episodes):,} episodes did not end and were cut off, the first "
             f"after {PATIENCE:,} steps, so the mean is not the policy's return. The policy may be "
             "going round in circles; to set a step limit of your own, give "

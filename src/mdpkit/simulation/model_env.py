@@ -1,6 +1,5 @@
 """Any model as a Gymnasium environment."""
 
-import logging
 from bisect import bisect_right
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, warn
 from mdpkit.model.agents import action_mask
 from mdpkit.model.arrays import frozen
 from mdpkit.model.centring import centred
@@ -108,7 +107,7 @@ class ModelEnv(gymnasium.Env[int, int]):
         mdp, mask = self.mdp, action_mask(self.mdp, state)
         if mask.any() and not mask[action] and mdp not in _warned_of:
             _warned_of.add(mdp)
-            logging.getLogger("mdpkit").warning(
+            warn(
                 f"State {mdp.states[state]!r} has no action {mdp.actions[action]!r}, so its first, "
                 f"{mdp.actions[mask.argmax()]!r}, is taken instead, as for any such action from "
                 'now on. info["action_mask"] marks those that a state has.'
@@ -159,9 +158,6 @@ def cell_of(mdp: MDP, state: int) -> tuple[int, int] | None:
 def _maximising(mdp: MDP) -> MDP:
     if not mdp.minimize:
         return mdp
-    costs: dict[str, Any] = {
-        n: getattr(mdp, n)
-        for n in ("row_rewards", "entry_rewards", "ending_rewards", "terminal_rewards")
-    }
-    negated: dict[str, Any] = {n: frozen(0.0 - c) for n, c in costs.items() if c is not None}
+    names = "row_rewards", "entry_rewards", "ending_rewards", "terminal_rewards"
+    negated: Any = {n: frozen(0.0 - c) for n in names if (c := getattr(mdp, n)) is not None}
     return replace(mdp, minimize=False, **negated)

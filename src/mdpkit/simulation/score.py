@@ -16,10 +16,16 @@ _PROVEN = 1e-6  # the tolerance to which the optimum is known
 
 
 class Score:
-    """Undiscounted returns of seeded episodes, with one entry per episode in each array.
+    """What `play` returns. Print it for a summary. Each array has an entry for each episode.
 
-    An episode is `terminated` (it reached an end), `truncated` (the environment stopped it, as at
-    its step limit) or `cut_off` (`play` stopped it).
+    Attributes:
+        returns, mean: each episode's undiscounted total, and their mean.
+        costs: for a model with costs, minus the returns; else None.
+        lengths: each episode's steps.
+        terminated, truncated, cut_off: whether it reached an end; the environment stopped it, as
+            at its step limit; or `play` did.
+        name, step_limit, threshold: the environment's.
+        fitted: whether the episodes ran in a fitted model, and not in the real environment.
     """
 
     def __init__(
@@ -33,7 +39,6 @@ class Score:
         returns, lengths, terminated, truncated = map(np.array, zip(*episodes, strict=True))
         self.name, self.step_limit, self.threshold = about.name, about.step_limit, about.threshold
         self.fitted = about.fitted
-        """Whether the episodes ran in a fitted model, and not in the real environment."""
         self.returns: Floats = frozen(returns)
         self.lengths: Ints = frozen(lengths)
         self.terminated: Bools = frozen(terminated)
@@ -41,7 +46,6 @@ class Score:
         self.cut_off: Bools = frozen(~terminated & ~truncated)
         self.mean = float(returns.mean())
         self.costs: Floats | None = frozen(0.0 - returns) if has_costs else None
-        """Of a model with costs: each episode's total, which is minus its return."""
         self._expected, self._optimum = expected, optimum
 
     @cached_property
@@ -114,7 +118,6 @@ class Score:
             f"Episodes: {n:,} ({', '.join(f'{a.sum():,} {name}' for name, a in endings.items())}), "
             f"{self.lengths.mean():,.1f} steps on average"
         )
-        lines += [
-            "These episodes ran in the fitted model; real ones may do far worse."
-        ] * self.fitted
+        if self.fitted:
+            lines.append("These episodes ran in the fitted model; real ones may do far worse.")
         return "\n".join(textwrap.fill(line, 79) for line in [*lines, self.verdict])

@@ -1,6 +1,5 @@
 """Seeing episodes as they are played: a trace, the environment's own pictures, or a GIF."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, warn
 from mdpkit.simulation.episodes import kept
 from mdpkit.sources.atomic import atomic_path
 from mdpkit.sources.gym import envs
@@ -20,7 +19,11 @@ MOST_FRAMES = 1_000
 
 
 class Step(NamedTuple):
-    """One step of one episode; both are counted from 0."""
+    """What `play` hands to a `trace` function.
+
+    In `step` of `episode`, both counted from 0, `action` on `observation` earned `reward` and led
+    to `next_observation`; `terminated` and `truncated` are as in Gymnasium.
+    """
 
     episode: int
     step: int
@@ -144,13 +147,11 @@ def _recorded(env: Any, path: Path) -> Iterator[Any]:
         if episode == 0 and len(frames) < MOST_FRAMES:
             frames.append(Image.fromarray(env.render()).quantize(method=Image.Quantize.FASTOCTREE))
             if len(frames) == MOST_FRAMES:
-                logging.getLogger("mdpkit").warning(f"The GIF stops at {MOST_FRAMES:,} frames.")
+                warn(f"The GIF stops at {MOST_FRAMES:,} frames.")
 
     with atomic_path(path) as temporary:
         yield Watched(env, on_state=capture)
-        milliseconds = max(
-            1000 / env.metadata.get("render_fps", 30), 20
-        )  # viewers slow shorter ones
+        ms = max(1000 / env.metadata.get("render_fps", 30), 20)  # viewers slow shorter frames
         frames[0].save(
-            temporary, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0
+            temporary, "GIF", save_all=True, append_images=frames[1:], duration=ms, loop=0
         )

@@ -19,6 +19,8 @@ _TIE = 1e-13  # Q values this close, relatively, differ only by how their number
 
 
 class Actions(Values):
+    """The policy, and the Q values beside it."""
+
     @cached_property
     @np.errstate(all="ignore")
     def decisions(self) -> Policy:
@@ -46,7 +48,7 @@ class Actions(Values):
         return actions
 
     def action(self, state: Any = BY_VARIABLES, step: int = 0, **variables: Any) -> Any:
-        """The name of the action to take; None where there is none."""
+        """The name of a state's action (of a mix, the likeliest); None where it has none."""
         state, step = self._named_at(state, step, variables)
         if self.mdp.about.controller and self.mdp.state_index.find(state) is None:
             return self.act(state, step)
@@ -55,12 +57,9 @@ class Actions(Values):
 
     def act(self, observation: Any, step: int = 0) -> Any:
         """The action for an observation of the environment that the model came from."""
-        controller = self.mdp.about.controller
-        return (
-            controller.act(self, observation, step)
-            if controller
-            else self.action(observation, step)
-        )
+        if controller := self.mdp.about.controller:
+            return controller.act(self, observation, step)
+        return self.action(observation, step)
 
     @property
     def weights(self) -> Floats:
@@ -68,6 +67,7 @@ class Actions(Values):
         return self.weights_at(0)
 
     def weights_at(self, step: int) -> Floats:
+        """The probability of each state-action pair, at `step`."""
         return self.decisions.weights(step)
 
     @cached_property
@@ -82,17 +82,12 @@ class Actions(Values):
         require_memory(size, "The table of probabilities", "Use weights_at(step).")
         table = np.empty((steps, mdp.n_states, mdp.n_actions))
         for step in range(steps):
-            table[step] = self._by_action(self._chances_at(step))
+            table[step] = pair_table(mdp, self._chances_at(step))
         return frozen(table[0] if horizon is None else table)
 
     def _chances_at(self, step: int) -> Floats:
         weights, absorbing = self.weights_at(step), self.objective.absorbing
         return weights if absorbing is None else weights * ~absorbing[self.mdp.rows.row_states]
-
-    def _by_action(self, by_pair: Floats) -> Floats:
-        table = np.zeros((self.mdp.n_states, self.mdp.n_actions))
-        table[self.mdp.rows.row_states, self.mdp.row_actions] = by_pair
-        return table
 
     def _rows_at(self, step: int) -> Ints:
         self._checked_step(step)
@@ -124,7 +119,7 @@ class Actions(Values):
 
     @np.errstate(all="ignore")
     def q_at(self, step: int) -> Floats:
-        """The same at `step` of the horizon, discounted to it."""
+        """`q` at `step` of the horizon, discounted to it."""
         mdp, later = self.mdp, self._checked_step(step) is not None and step > 0
         require_memory(8 * mdp.n_states * mdp.n_actions, "The table of Q values", "Use pair_q.")
         worst = np.inf if self.objective.minimize else -np.inf
@@ -172,12 +167,8 @@ class Actions(Values):
     def runner_up(self, state: Any = BY_VARIABLES, **variables: Any) -> tuple[Any, float] | None:
         """The best other action and its regret; None where there is no other."""
         position = self.mdp.state_index.position(self._named(state, variables))
-        actions, regrets = self.runner_ups
-        return (
-            None
-            if actions[position] < 0
-            else (self.mdp.actions[actions[position]], float(regrets[position]))
-        )
+        action, regret = (column[position] for column in self.runner_ups)
+        return None if action < 0 else (self.mdp.actions[action], float(regret))
 
     @cached_property
     @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mdpkit.api.arguments import Asked
+from mdpkit.api.question import Asked
 from mdpkit.control.budget import Budget, Cause
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Monitor
@@ -31,22 +31,18 @@ class Values:
 
     def __init__(self, question: Question, found: Verdict, context: Context, asked: Asked) -> None:
         self.mdp, self.objective = question.mdp, question.objective
-        self.asked = asked.resolved(self.mdp, self.objective)
+        self._asked = asked.resolved(self.mdp, self.objective)
         self.optimal = question.policy is None
-        """Whether this is the optimum, and not the value of a given policy."""
         (certificate, _, policy, action_values, bias, *_), self.failure = found
         self.values: Floats = self._signed(certificate)
-        """With `horizon`, those of the first step; with `average`, the gain."""
         self._error = certificate.error
         self.error_bound: float = context.vectors.largest(certificate.error)
-        """The largest error in any value that the proof allows."""
         self._settings, (self.residuals, methods, *_) = context.settings, context.monitor
         self._deadline = context.budget.deadline
         self._deadline.stop()
         self.tol: float = self._settings.tol
         asked_for = self._settings.method
         self.method = " + ".join(methods) or asked_for.replace("auto", "graph_analysis")
-        """What ran, in order."""
         self.iterations: int = len(self.residuals)
         self._later_steps = LaterSteps(question._replace(start=COLD), self.iterations)
         self._policy, self._action_values, self._bias = policy, action_values, bias
@@ -74,6 +70,7 @@ class Values:
             return float((start[start > 0] * self.values[start > 0]).sum())
 
     def value(self, state: Any = BY_VARIABLES, step: int = 0, **variables: Any) -> float:
+        """The value of the state with this name or these variables; with `horizon`, at `step`."""
         state, step = self._named_at(state, step, variables)
         return float(self.values_at(step)[self.mdp.state_index.position(state)])
 
@@ -138,11 +135,7 @@ class Values:
     @np.errstate(all="ignore")
     def __getstate__(self) -> dict[str, Any]:
         """For pickling: what would be worked out later is worked out now."""
-        later = {
-            "_policy": self._policy,
-            "_action_values": self._action_values,
-            "_bias": self._bias,
-        }
+        later = {name: getattr(self, name) for name in ("_policy", "_action_values", "_bias")}
         kept = {name: value for name, value in self.__dict__.items() if name != "policy"}
         return kept | {name: work and Known(work) for name, work in later.items()}
 

@@ -10,6 +10,7 @@ from mdpkit.api.reading.actions import Actions
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.defaults import start_distribution
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import name_from, variable_names
 from mdpkit.objectives.horizon import FiniteHorizon
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Visits(Actions):
+    """What following the policy leads to."""
+
     @cached_property
     @np.errstate(all="ignore")
     def worst_model(self) -> MDP:
@@ -46,12 +49,8 @@ class Visits(Actions):
         With a horizon, `by_step` gives the chance of each state at steps 0 to the horizon.
         `pairs` adds an axis for the actions, of which none is taken at the horizon.
         """
-        mdp, context, shares, objective = (
-            self._played,
-            self._later,
-            self._start(start),
-            self.objective,
-        )
+        mdp, context, objective = self._played, self._later, self.objective
+        shares = self._start(start)
         shares = np.full(mdp.n_states, 1 / mdp.n_states) if shares is None else shares
         # Sharing a state's visits among its actions keeps their relative error, and rounds little.
         tolerance = long_run.occupancy_tolerance(self.tol / (1 + pairs))
@@ -71,7 +70,7 @@ class Visits(Actions):
             if by_step:
                 raise ModelError("by_step needs a horizon.")
             visits = proved(objective.occupancy(mdp, self.decisions, shares, context))
-            return self._by_action(by_pair(visits, 0)) if pairs else visits.copy()
+            return pair_table(mdp, by_pair(visits, 0)) if pairs else visits.copy()
         horizon = objective.horizon or 0
         if not by_step:
             total = np.zeros(mdp.n_pairs)
@@ -80,13 +79,13 @@ class Visits(Actions):
                     break
                 total += by_pair(forward.shares, step)
             proved(forward.prove())  # the same sums of positive terms
-            return self._by_action(total)
+            return pair_table(mdp, total)
         require_memory(16 * (horizon + 1) * each, "A share for each step and state")
         walk = replace(objective, discount=1.0).walk(mdp, self.decisions, shares)
         steps = np.array([proved(forward.prove(now=True)) for forward in walk])
         if not pairs:
             return steps
-        tables = [self._by_action(by_pair(steps[step], step)) for step in range(horizon)]
+        tables = [pair_table(mdp, by_pair(steps[step], step)) for step in range(horizon)]
         return np.reshape(tables, (horizon, mdp.n_states, mdp.n_actions))
 
     def _start(self, given: Any) -> Floats | None:
@@ -108,5 +107,5 @@ class Visits(Actions):
         if isinstance(start, dict) and start and start.keys() == {*variable_names(mdp.states)}:
             start = name_from(mdp.states, start, "state")
         played = simulate(mdp, objective, self.decisions, self._start(start), episodes, steps, seed)
-        costs = objective.minimize if self.asked.reach is None else mdp.minimize
+        costs = objective.minimize if self._asked.reach is None else mdp.minimize
         return episode_frame(mdp, *played, "cost" if costs else "reward")

@@ -48,10 +48,7 @@ def new_figure() -> Figure:
 
 def painted(paint: Callable[[Figure], object], path: str | PathLike[str] | None) -> Figure:
     """A figure filled by `paint`: saved if there is a `path`, and else ready to show."""
-    if path is not None:
-        check_picture_path(Path(path))
-    figure = new_figure()
-    paint(figure)
+    paint(figure := new_figure())
     if path is None:
         from matplotlib import pyplot
 
@@ -63,14 +60,15 @@ def painted(paint: Callable[[Figure], object], path: str | PathLike[str] | None)
 def saved_with(axes: Any, path: str | PathLike[str] | None) -> Any:
     """The user's own axes, whose whole figure is saved if there is a `path`."""
     if path is not None:
-        check_picture_path(Path(path))
         _save(np.ravel(np.array(axes, object))[0].get_figure(root=True), path)
     return axes
 
 
 def _save(figure: Figure, path: str | PathLike[str]) -> None:
+    if (format := Path(path).suffix[1:].lower()) not in FigureCanvasBase.get_supported_filetypes():
+        raise ModelError(f"Cannot draw to {path}. End the name with .png, .svg or .pdf.")
     with atomic_path(path) as temporary:
-        figure.savefig(temporary, dpi=150, format=Path(path).suffix[1:].lower())
+        figure.savefig(temporary, dpi=150, format=format)
 
 
 def inches(axes: Any) -> Floats:
@@ -78,12 +76,6 @@ def inches(axes: Any) -> Floats:
     return np.asarray(
         axes.get_position(original=True).size * axes.figure.bbox.size / axes.figure.dpi
     )
-
-
-def check_picture_path(path: Path) -> None:
-    """Raise unless Matplotlib can write this kind of file."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ModelError(f"Cannot draw to {path}. End the name with .png, .svg or .pdf.")
 
 
 def svg_of(figure: Figure) -> bytes:

@@ -64,7 +64,7 @@ def draw_convergence(axes: Any, curves: Sequence[Curve], common: Traits) -> None
     """A residual of 0, which a logarithmic axis cannot show, runs off the bottom."""
     both = len({curve.plain for curve in curves}) > 1
     for curve, colour in zip(curves, cycle(canvas.COLOURS)):
-        count = len(curve.residuals)
+        count, label = len(curve.residuals), canvas.literal(curve.label, 70)
         shown = np.union1d(np.arange(count)[:20], canvas.spaced(count, _MOST_POINTS))
         axes.plot(
             np.array(curve.numbers)[shown],
@@ -73,9 +73,7 @@ def draw_convergence(axes: Any, curves: Sequence[Curve], common: Traits) -> None
             linestyle="--" if both and not curve.plain else "-",
             marker="o" if count <= 50 else None,
             markersize=4,
-            label=f"{canvas.literal(curve.label, 70)} ({curve.work})"
-            if curve.label
-            else curve.work,
+            label=f"{label} ({curve.work})" if label else curve.work,
         )
     if any(0 < residual < np.inf for curve in curves for residual in curve.residuals):
         axes.set_yscale("log")

@@ -65,12 +65,8 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
         axes.add_patch(
             FancyBboxPatch(corner, _BOX[0], _BOX[1], "round,pad=0,rounding_size=0.1", color=colour)
         )
-        style = {
-            "ha": "center",
-            "va": "center",
-            "color": canvas.inks_on(colour).item(),
-            "size": size,
-        }
+        style = {"ha": "center", "va": "center", "size": size}
+        style["color"] = canvas.inks_on(colour).item()
         axes.text(x, y + 0.19, canvas.literal(state_name(mdp, state), 12), weight="bold", **style)
         axes.text(x, y, f"{symbol} = {brief(value, 4)}", **style)
         if len(actions):

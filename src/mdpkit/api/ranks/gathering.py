@@ -3,15 +3,15 @@
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from mdpkit.api.agreement import require_same
-from mdpkit.api.arguments import Asked
+from mdpkit.api.question import Asked
+from mdpkit.api.ranks.agreement import require_same
+from mdpkit.api.ranks.spread import Share, spread
 from mdpkit.api.reading.values import Known
 from mdpkit.api.solution import Solution
-from mdpkit.api.spread import Share, spread
 from mdpkit.control.budget import Deadline
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Iteration
@@ -27,8 +27,6 @@ from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.reductions import rearranged
 from mdpkit.solver.escalation import WarmStart
 
-_INCOMPLETE = "This needs all the transitions, but each rank held only its own."
-
 
 class GatheredSolution(Solution):
     """The answer to a model whose transitions no rank holds in full."""
@@ -36,17 +34,10 @@ class GatheredSolution(Solution):
     def loss(self) -> Floats:
         raise ModelError("The loss needs the optimum: solve on the same ranks, and subtract.")
 
-    def occupancy(self, start: Any = None, **_: Any) -> Floats:
-        raise ModelError(_INCOMPLETE)
+    def _incomplete(self, *_: Any, **__: Any) -> NoReturn:
+        raise ModelError("This needs all the transitions, but each rank held only its own.")
 
-    def total(self, name: str) -> float:
-        raise ModelError(_INCOMPLETE)
-
-    def simulate(self, **_: Any) -> Any:
-        raise ModelError(_INCOMPLETE)
-
-    def _at(self, step: int) -> Result:
-        raise ModelError(_INCOMPLETE)
+    occupancy = total = simulate = _at = _incomplete
 
 
 def solve_on_ranks(

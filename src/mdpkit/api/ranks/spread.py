@@ -1,17 +1,16 @@
 """Sharing one model among MPI ranks."""
 
-import dataclasses
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mdpkit.api.agreement import file_digest, require_same
-from mdpkit.api.solve import as_model
+from mdpkit.api.arguments import as_model
+from mdpkit.api.ranks.agreement import file_digest, require_same
 from mdpkit.errors import ModelError
 from mdpkit.hardware.mpi import Ranks, gather, or_abort, together
 from mdpkit.model.arrays import pointers
@@ -40,6 +39,7 @@ def spread(source: Any, comm: Any, *, n_states: int | None = None, work: Any = N
     `source` is the path of a `.mdpk` file, of which each rank reads only its own rows; a whole
     model; or a function from a `range` of states to a model that has rows for just those. A
     function needs `n_states`, and may come with the relative `work` of each state.
+    Returns this rank's share, for `solve(share, comm=comm)`.
     """
     whole, path = None, None
     with together(comm):
@@ -58,16 +58,16 @@ def spread(source: Any, comm: Any, *, n_states: int | None = None, work: Any = N
         if part.doubt and part.doubt.low is not None:
             raise ModelError("A model with intervals cannot be solved on several ranks.")
     _require_one_model(comm, part, own, whole, path)
-    part = dataclasses.replace(part, actions=_common_actions(comm.allgather(part.actions)))
+    part = replace(part, actions=_common_actions(comm.allgather(part.actions)))
     outline = whole or _outline(part, own, comm)
-    rows = dataclasses.replace(part, terminal_rewards=outline.terminal_rewards).rewarded_rows
+    rows = replace(part, terminal_rewards=outline.terminal_rewards).rewarded_rows
     mass_error, targets = rows.mass_error, rows.targets
     targets = targets if targets.flags.owndata else targets.copy()
     targets.setflags(write=True)  # nobody else holds them, and a copy would add a third to memory
     with or_abort(comm):
         ranks = Ranks(comm, own, part.n_states, targets)
-    rows = dataclasses.replace(rows, targets=targets).measured(mass_error)
-    return Share(dataclasses.replace(part, rows=rows), ranks, outline, whole is not None)
+    rows = replace(rows, targets=targets).measured(mass_error)
+    return Share(replace(part, rows=rows), ranks, outline, whole is not None)
 
 
 def _require_one_model(comm: Any, part: MDP, own: range, whole: MDP | None, path: Any) -> None:
@@ -147,9 +147,7 @@ def _built(
     if last - first != part.n_pairs:
         raise ModelError(f"The function was asked for {own}, but gave rows of other states too.")
     # The function may keep its model, so a copy must be renumbered.
-    return dataclasses.replace(
-        part, rows=dataclasses.replace(part.rows, targets=part.rows.targets.copy())
-    ), own
+    return replace(part, rows=replace(part.rows, targets=part.rows.targets.copy())), own
 
 
 def _range_by_work(done_before: Any, rank: int, size: int) -> range:

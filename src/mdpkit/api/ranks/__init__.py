@@ -1,0 +1,1 @@
+"""One model on several MPI ranks: sharing it out, and gathering the answer."""
