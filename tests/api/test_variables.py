@@ -104,7 +104,10 @@ def test_frames_have_a_column_for_each_variable():
 @pytest.mark.parametrize("make", [stairs, tuples])
 def test_files_are_read_back(tmp_path, make, suffix):
     mdp, path = make(), tmp_path / f"policy.{suffix}"
-    for found in mk.solve(mdp), mk.evaluate(mdp, "uniform"), mk.solve(mdp, horizon=2):
+    answers = [mk.solve(mdp), mk.evaluate(mdp, "uniform"), mk.solve(mdp, horizon=2)]
+    if suffix == "parquet":  # each read starts a process, so one answer has every kind of column
+        answers = [mk.evaluate(mdp, np.stack([a.probabilities for a in answers[:2]]), horizon=2)]
+    for found in answers:
         frame = found.to_frame().reverse()
         for written in frame, frame.select(pl.exclude("state", "action")):
             write_table(written, path)
