@@ -49,9 +49,10 @@ def policy_iteration(
         evaluation = policy_evaluation(mdp, policy, V, theta, in_place)
         for V, _ in islice(evaluation, sweeps):
             yield V, policy
-        # The book's `policy-stable`, asked of the values: policies that tie could swap for ever.
-        policy_stable = settled(best_values(mdp, q_values(mdp, V)), V, theta)
-        if policy_stable:
+        # The book asks whether any action changed, but actions that tie could swap for ever.
+        Q = q_values(mdp, V)
+        policy_stable = not can_improve(mdp, policy, Q, theta)
+        if policy_stable and settled(best_values(mdp, Q), V, theta):
             return
         policy = policy_improvement(mdp, V)
 
@@ -154,5 +155,16 @@ def largest_change(V: Floats, old: Floats) -> float:
 
 
 def settled(V: Floats, old: Floats, theta: float) -> bool:
-    """Whether every value changed by less than `theta`, which shrinks if they are all below 1."""
-    return largest_change(V, old) < theta * (min(1.0, float(np.abs(V).max())) or 1.0)
+    """The book's stopping rule: delta < theta."""
+    return largest_change(V, old) < theta
+
+
+def can_improve(mdp: MDP, policy: Floats, Q: Floats, theta: float) -> bool:
+    """Whether the policy takes an action that is worse than its state's best.
+
+    Worse is by `theta`, or that share of a value below 1: far from a goal, all values may be tiny.
+    """
+    taken = policy > 0
+    best = best_values(mdp, Q)[mdp.rows.row_states[taken]]
+    close = np.isclose(Q[taken], best, rtol=TIE, atol=theta * np.minimum(np.abs(best), 1.0))
+    return not close.all()

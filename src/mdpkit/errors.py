@@ -1,11 +1,13 @@
 """Exceptions and warnings, and the way that their messages name a setting."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+_ANY_POSITIONAL = 4  # inspect.CO_VARARGS, without that slow import
 
 
 def _as_keyword(name: str, value: Any) -> str:
@@ -56,11 +58,13 @@ def gamma_error(value: Any, when: str = "") -> ModelError:
 
 
 def keyword_error(
-    unknown: Set[str], given: Mapping[str, Any], known: Iterable[str], takes_model: bool
+    unknown: Set[str], given: Mapping[str, Any], known: Collection[str], takes_model: bool
 ) -> ModelError:
     """Python's own error would not say what the keywords are."""
     if "gamma" in unknown:
         return gamma_error(given["gamma"])
+    if "discount" in unknown and "gamma" in known:
+        return ModelError(f"As in the course, it is gamma here: give gamma={given['discount']!r}.")
     aside = " An environment's own go to from_gym." * takes_model
     return ModelError(
         f"There is no keyword {min(unknown)!r}; choose from {', '.join(known)}.{aside}"
@@ -68,16 +72,21 @@ def keyword_error(
 
 
 def naming_unknown_keywords(function: F) -> F:
-    """For whatever takes a `discount`."""
+    """For whatever takes a `discount`, or the course's `gamma`."""
     code = function.__code__
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    known = frozenset(names)
+    named_only = code.co_kwonlyargcount and not code.co_flags & _ANY_POSITIONAL
+    known, most = frozenset(names), code.co_argcount if named_only else sys.maxsize
 
     @functools.wraps(function)
     def checked(*given: Any, **keywords: Any) -> Any:
         if not known.issuperset(keywords):
             listed = names[code.co_argcount :] or names
             raise keyword_error(keywords.keys() - known, keywords, listed, "model" in known)
+        if len(given) > most:
+            extra = given[most]
+            example = f", as in discount={extra!r}" * isinstance(extra, float)
+            raise ModelError(f"After {names[most - 1]}, give each argument by name{example}.")
         return function(*given, **keywords)
 
     return cast(F, checked)

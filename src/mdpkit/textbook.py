@@ -19,7 +19,7 @@ from mdpkit import classic
 from mdpkit.api.arguments import as_model, positive_number, state_values
 from mdpkit.api.solve import evaluate, policy_of, solve
 from mdpkit.api.steps import q_table
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
 from mdpkit.model.export import pair_table
@@ -36,6 +36,7 @@ __all__ = [  # noqa: RUF022
 _MOST_SWEEPS, _MOST_OUTCOMES = 5000, 500_000_000
 
 
+@naming_unknown_keywords
 def policy_evaluation(
     env: Any, policy: Any, gamma: float | None = None, theta: float = 1e-8
 ) -> Floats:
@@ -46,6 +47,7 @@ def policy_evaluation(
     return proved.values.copy()
 
 
+@naming_unknown_keywords
 def q_from_v(env: Any, V: Any, s: int | None = None, gamma: float | None = None) -> Floats:
     """Q(s, a) = E[r + gamma V(s')] for each action of state number `s`, or for every state."""
     mdp = _model(env, gamma)
@@ -55,12 +57,14 @@ def q_from_v(env: Any, V: Any, s: int | None = None, gamma: float | None = None)
     return Q if s is None else Q[int(s)]
 
 
+@naming_unknown_keywords
 def policy_improvement(env: Any, V: Any, gamma: float | None = None) -> Floats:
     """The policy that is greedy for `V`. Tied actions share the probability equally."""
     mdp = _model(env, gamma)
     return _table(mdp, classic.policy_improvement(mdp, state_values(mdp, V, "V")))
 
 
+@naming_unknown_keywords
 def policy_iteration(
     env: Any, gamma: float | None = None, theta: float = 1e-8
 ) -> tuple[Floats, Floats]:
@@ -70,6 +74,7 @@ def policy_iteration(
     return _proved(mdp, _run(mdp, loop), theta)
 
 
+@naming_unknown_keywords
 def truncated_policy_evaluation(
     env: Any,
     policy: Any,
@@ -87,6 +92,7 @@ def truncated_policy_evaluation(
     return values
 
 
+@naming_unknown_keywords
 def truncated_policy_iteration(
     env: Any, max_it: int = 10, gamma: float | None = None, theta: float = 1e-8
 ) -> tuple[Floats, Floats]:
@@ -97,6 +103,7 @@ def truncated_policy_iteration(
     return _proved(mdp, _run(mdp, loop), theta)
 
 
+@naming_unknown_keywords
 def value_iteration(
     env: Any, gamma: float | None = None, theta: float = 1e-8
 ) -> tuple[Floats, Floats]:
@@ -105,6 +112,7 @@ def value_iteration(
     return _proved(mdp, _run(mdp, classic.value_iteration(mdp, V, theta, in_place=True)), theta)
 
 
+@naming_unknown_keywords
 def evaluate_bellman(env: Any, policy: Any, gamma: float | None = None) -> tuple[Floats, Floats]:
     """(V, Q) of `policy`, by solving the linear Bellman equations directly."""
     mdp = _model(env, gamma)
@@ -112,6 +120,7 @@ def evaluate_bellman(env: Any, policy: Any, gamma: float | None = None) -> tuple
     return found.values.copy(), found.q
 
 
+@naming_unknown_keywords
 def optimal_bellman(env: Any, gamma: float | None = None) -> tuple[Floats, Floats]:
     """The optimal (V, Q), by solving the Bellman optimality equations as a linear program."""
     best = solve(_model(env, gamma), tol=1e-8, method="linear_program")

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from mdpkit.control.settings import Settings
+from mdpkit.display.words import parts_of
 from mdpkit.errors import ModelError, setting
 from mdpkit.hardware.cuda import Device
 from mdpkit.methods.auto import NEEDS
+from mdpkit.model.agents import parameters_of
 from mdpkit.model.alignment import aligned
 from mdpkit.model.arrays import Floats, as_floats
 from mdpkit.model.mdp import MDP
+from mdpkit.model.variables import variable_names
 from mdpkit.sources.counts import checked_count
 
 
@@ -40,7 +43,11 @@ def as_model(model: Any, prepared: Callable[[MDP], MDP] = lambda mdp: mdp) -> MD
 
 
 def state_values(mdp: MDP, given: Any, what: str) -> Floats:
-    """From a number, one number per state, or a dict by name in which absent states have 0."""
+    """From a number; an array, flat or with an axis for each variable; a function of the state's
+    variables or name; or a dict by name, in which absent states have 0.
+    """
+    if callable(given):
+        given = _asked_in_each(mdp, given)
     if isinstance(given, Mapping):
         values = np.zeros(mdp.n_states)
         values[[mdp.state_index.position(name) for name in given]] = as_floats(
@@ -48,6 +55,8 @@ def state_values(mdp: MDP, given: Any, what: str) -> Floats:
         )
     else:
         values = as_floats(aligned(given, what, mdp.state_index, missing=0.0), what)
+    if values.shape == getattr(mdp.states, "shape", None) and values.size == mdp.n_states:
+        values = values.ravel()
     if values.ndim == 0:
         values = np.full(mdp.n_states, values)
     if values.shape != (mdp.n_states,):
@@ -57,6 +66,16 @@ def state_values(mdp: MDP, given: Any, what: str) -> Floats:
     if np.isnan(values).any():
         raise ModelError(f"{what} is nan in state {mdp.states[int(np.isnan(values).argmax())]!r}.")
     return values
+
+
+def _asked_in_each(mdp: MDP, function: Callable[..., Any]) -> list[Any]:
+    fields, parameters = variable_names(mdp.states), parameters_of(function)
+    rest = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    taken = {k: at for at, k in enumerate(fields) if rest or k in [p.name for p in parameters]}
+    if not taken:
+        return [function(state) for state in mdp.states]
+    parts = map(parts_of, mdp.states)
+    return [function(**{name: own[at] for name, at in taken.items()}) for own in parts]
 
 
 def whole_number(given: Any, what: str, least: int) -> int | None:

@@ -113,13 +113,20 @@ def _title(mdp: MDP) -> str:
 
 
 def _playable(source: Any, mode: str | None, make_kwargs: dict[str, Any]) -> Any:
+    try:
+        env = envs.real_env(source, make_kwargs)
+    except ModelError as error:
+        if not make_kwargs:
+            raise
+        raise ModelError(
+            f"{str(error).rstrip('.')}. Keywords go to the environment, except "
+            f"{', '.join(play.__kwdefaults__ or ())}. A discount belongs to solve."
+        ) from error
     if isinstance(source, str) and mode:
-        modes = envs.real_env(source, make_kwargs).metadata.get("render_modes", ())
-        if mode not in modes:
+        if mode not in (modes := env.metadata.get("render_modes", ())):
             cure = "Where no window can open, record a GIF." if mode == "ansi" else ""
             raise ModelError(f"{source} has no render mode {mode!r}, only {modes}. {cure}".strip())
-        make_kwargs = {"render_mode": mode} | make_kwargs
-    env = envs.real_env(source, make_kwargs)
+        env = envs.real_env(source, {"render_mode": mode} | make_kwargs)
     if not isinstance(env, gymnasium.Env):
         raise ModelError(f"play needs a gymnasium.Env, which a {type(env).__name__} is not.")
     return env

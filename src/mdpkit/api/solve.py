@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -71,14 +71,15 @@ def solve(
     Returns a `Solution`.
 
     The question:
-        discount: from 0 to 1; by default the model's, or else 1.
+        discount: a factor from 0 to 1, such as 1 / (1 + rate); by default the model's, or else 1.
         minimize: treat the rewards as costs.
-        horizon: the number of steps; `terminal_values` are paid after the last.
+        horizon: the number of steps.
+        terminal_values: paid after the last: a number, an array, a dict by name or a function.
         average: the long-run reward per step.
         until, reach: the reward until a target, or the probability of reaching it. A target is a
             label, an expression of labels, or a list of states.
         avoid: with `reach`, the states that must not be passed first.
-        reward: the name of one of the model's reward structures.
+        reward: one of the model's named rewards; minimised if the model is, unless you say.
 
     Limits, doubt and soft choices:
         at_most, at_least: limits on the totals of named rewards from the start: `{"spend": 4}`.
@@ -144,7 +145,10 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
         if policy is not None:
             chosen = policy_of(mdp, policy, objective.horizon, objective.absorbing)
         first = given["initial_policy"] if policy is None and objective.horizon is None else None
-        return Question(mdp, objective, chosen, _start(mdp, given["initial_values"], first))
+        start = _start(mdp, given["initial_values"], first)
+        if start.policy is not None and start.values is None and given["comm"] is None:
+            start = _from_mix(Question(mdp, objective, None, start), first, context)
+        return Question(mdp, objective, chosen, start)
 
     with _progress_bar() if given["progress"] else nullcontext() as bar:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
@@ -231,3 +235,15 @@ def _start(mdp: MDP, values: Any, policy: Any) -> WarmStart:
         )
         policy = mdp.rows.best_rows(weights) if len(weights) == mdp.n_pairs else None
     return WarmStart(values, policy)
+
+
+def _from_mix(question: Question, given: Any, context: Context) -> WarmStart:
+    """As in the book, policy iteration improves on a mixed policy's values, if it has any."""
+    if "policy_iteration" in context.settings.method and not isinstance(given, Solution):
+        policy = as_policy(question.mdp, given)
+        with suppress(ModelError):
+            if (policy.weights() % 1).any():
+                found = answer(Question(question.mdp, question.objective, policy), context.aside())
+                values = question.objective.sign * found.result.certificate.values
+                return _start(question.mdp, values, None)
+    return question.start

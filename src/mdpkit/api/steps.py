@@ -33,7 +33,7 @@ class Sweep(Swept):
         improves, cut_short: whether policy iteration now adopts the greedy policy; and whether it
             does so before the evaluation has settled.
         policies: how many have been followed so far.
-        mdp, method, in_place: what `steps` was asked to run.
+        mdp, method, in_place, sweeps: what `steps` was asked to run.
     """
 
     @property
@@ -84,7 +84,7 @@ def steps(
     in_place: bool = False,
     sweeps: int | None = None,
     initial_values: Any = 0,
-    theta: float = _THETA,
+    theta: float | None = None,
     max_sweeps: int | None = None,
 ) -> History:
     """Run a loop of `classic.py`, and list every sweep with its `values`, `q` and greedy `policy`.
@@ -93,17 +93,21 @@ def steps(
     and "truncated_policy_iteration" (which improves every 10 `sweeps`) begin with `policy`, or
     else the uniform one. An `in_place` sweep uses each new value at once.
 
-    The history ends when every value changes by less than `theta`, or after `max_sweeps`: by
-    default 1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small
-    change proves nothing about the error: `solve` and `evaluate` give proven values.
+    The history ends when every value changes by less than `theta`, which is 1e-4 by default, or a
+    thousandth of the largest reward if that is less. It also ends after `max_sweeps`: by default
+    1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small change
+    proves nothing about the error: `solve` and `evaluate` give proven values.
     """
     mdp = centred(as_model(model), "a plain sweep").replace(discount=discount, minimize=minimize)
     mdp.require_one_period("A history of sweeps")
     method = method or ("value_iteration" if policy is None else "evaluation")
     most = _MOST_POLICIES * classic.PATIENCE if method == "policy_iteration" else _MOST_SWEEPS
     most = checked_count(most if max_sweeps is None else max_sweeps, "max_sweeps", least=1)
-    theta = 0.0 if theta == 0 else positive_number(theta, "theta")
+    usual = _usual_theta(mdp)
+    theta = usual if theta is None else 0.0 if theta == 0 else positive_number(theta, "theta")
     old = np.array(state_values(mdp, initial_values, "initial_values"))
+    if method == "truncated_policy_iteration":
+        sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
     loop = _loop(mdp, method, policy, old, theta, bool(in_place), sweeps)
 
     history, policies = History(), 1
@@ -116,13 +120,18 @@ def steps(
             require_memory(more, "The history", "Ask for fewer sweeps.")
         change, ends = classic.largest_change(V, old), following is None
         improves = following is not None and following[1] is not followed
-        short = improves and not classic.settled(V, old, theta or _THETA)
-        events = improves, short, ends, policies
+        short = improves and not classic.settled(V, old, theta or usual)
+        events = improves, short, ends, policies, sweeps
         history.append(Sweep(mdp, V, method, bool(in_place), number, change, *events))
         old, policies = V, policies + improves
     if theta and max_sweeps is None and not history[-1].settled:
         warn(f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}.")
     return history
+
+
+def _usual_theta(mdp: MDP) -> float:
+    paid = np.abs(np.append(mdp.row_rewards, classic.terminal_values(mdp)))
+    return min(_THETA, float(paid[paid < np.inf].max()) / 1000 or _THETA)
 
 
 def _loop(
@@ -135,7 +144,6 @@ def _loop(
             f"{setting('sweeps')} is for truncated policy iteration; to stop early, give "
             f"{setting('max_sweeps', sweeps)}."
         )
-    sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
     if method == "value_iteration":
         if policy is not None:
             raise ModelError(
@@ -145,8 +153,8 @@ def _loop(
     weights = np.array(policy_of(mdp, "uniform" if policy is None else policy).weights())
     if method == "evaluation":
         return classic.policy_evaluation(mdp, weights, V, theta, in_place)
-    if method == "policy_iteration":
-        loop = classic.policy_iteration(mdp, weights, V, theta or _THETA, in_place)
+    if sweeps is None:
+        loop = classic.policy_iteration(mdp, weights, V, theta or _usual_theta(mdp), in_place)
         return loop if theta else _without_end(mdp, loop, in_place)
     return classic.truncated_policy_iteration(mdp, weights, V, theta, in_place, sweeps)
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 from mdpkit.cli import terminal
+from mdpkit.cli.keywords import discount_of
 from mdpkit.cli.side_files import check_output
 from mdpkit.cli.source import Source
 from mdpkit.display.words import counted, printable
@@ -19,9 +20,8 @@ def convert(given: SimpleNamespace) -> None:
     (target,) = targets
     check_output(target, [given.source], given.force)
     format = format_to_write(target, None)
-    mdp = Source.of(given, given.minimize).model.replace(
-        discount=given.discount, rewards=given.reward
-    )
+    discount = discount_of(given)
+    mdp = Source.of(given, given.minimize).model.replace(discount=discount, rewards=given.reward)
     dropped = save(mdp, target, force=given.force)
     if given.json:
         terminal.show_json({"file": str(target), "format": format, "dropped": dropped})

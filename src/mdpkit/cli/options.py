@@ -49,7 +49,7 @@ TARGET = [
 ]
 MODEL: Group = "The model", [
     Option("--env KEY=VALUE", list[str], "An argument of the env or example; may repeat."),
-    Option("--start STATE", str, "Where episodes begin."),
+    Option("--start STATE", str, "Where episodes begin; or shares, as in a=0.7,b=0.3."),
     Option("--bins N[,N...]", str, "Grid points on each continuous axis."),
     Option("--format NAME", str, "The file's format, if its name misleads."),
     Option("--column ROLE=NAME", list[str], "A table's column, as in state=Level; may repeat."),
@@ -61,7 +61,7 @@ MODEL: Group = "The model", [
     Option("--unseen VALUE", float, "The value of a state that the log never leaves."),
 ]  # fmt: skip
 QUESTION: Group = "The question", [
-    Option("--discount X", float, "From 0 to 1; by default the model's, or 1."),
+    Option("--discount X", str, "A factor, 1 / (1 + rate); else the model's, or 1."),
     Option("--gamma X", str, ""),  # not listed; its error points to --discount
     Option("--minimize/--maximize", bool, "Read the numbers as costs, or as rewards."),
     Option("--horizon N", int, "Count only N steps."),
@@ -69,13 +69,13 @@ QUESTION: Group = "The question", [
     Option("--until TARGET", str, "The reward up to a label or state."),
     Option("--reach TARGET", str, "The probability of getting there."),
     Option("--avoid STATES", str, "With --reach: without passing these."),
-    Option("--reward NAME", str, "Use this named reward."),
+    Option("--reward NAME", str, "A named reward, as from a column reward:NAME."),
 ]  # fmt: skip
 CHOICES: Group = "Limits, doubt and soft choices", [
-    Option("--at-most NAME=X", list[str], "A limit on a named reward's total; may repeat."),
+    Option("--at-most NAME=X", list[str], "Cap a named reward's total over all steps; may repeat."),
     Option("--at-least NAME=X", list[str], "The same, from below."),
-    Option("--uncertainty SET", str, "Plan for the worst case: a width such as 0.05, l1=0.1, "
-           "confidence=0.95, or none."),
+    Option("--uncertainty SET", str, "The worst case within 0.05 of each probability that is "
+           "not 0; or l1=0.1, confidence=0.95 or none."),
     Option("--optimistic", bool, "The best case instead."),
     Option("--temperature T", float, "Choose in proportion to exp(Q / T)."),
 ]  # fmt: skip

@@ -27,6 +27,8 @@ def model_in(name: str, arguments: dict[str, Any]) -> MDP:
     _run(name, path, lambda: exec(compile(code, path, "exec"), vars(module)))
     if not hasattr(module, "model"):
         models = [key for key, value in vars(module).items() if isinstance(value, MDP)]
+        own = [v for v in vars(module).values() if getattr(v, "__module__", "") == _MODULE]
+        models += [f"mk.explore({v.__name__}())" for v in own if isinstance(v, type) and _is_env(v)]
         cure = f"model = {models[0] if models else 'mk.from_rules(...)'}"
         raise ModelError(f"{name} defines no `model`. Add `{cure}`, or a function of that name.")
     model, what = module.model, "is"
@@ -36,8 +38,15 @@ def model_in(name: str, arguments: dict[str, Any]) -> MDP:
     elif arguments:
         raise ModelError(f"--env needs the `model` of {name} to be a function that takes them.")
     if not isinstance(model, MDP):
-        raise ModelError(f"The `model` of {name} {what} a {type(model).__name__}, not an MDP.")
+        cure = " For an environment, write mk.explore(...) around it." * _is_env(model)
+        raise ModelError(
+            f"The `model` of {name} {what} a {type(model).__name__}, not an MDP.{cure}"
+        )
     return replace(model, about=replace(model.about, name=model.about.name or path.name))
+
+
+def _is_env(thing: Any) -> bool:
+    return hasattr(thing, "reset") and hasattr(thing, "step")
 
 
 def check_arguments(name: str, make: Callable[..., Any], arguments: dict[str, Any]) -> None:

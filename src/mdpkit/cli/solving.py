@@ -16,7 +16,7 @@ from mdpkit.cli.source import Source
 from mdpkit.cli.watch import watched_sweeps
 from mdpkit.display.summary import Summary, ignores_step_limit
 from mdpkit.display.text import is_abridged, summary_text
-from mdpkit.errors import MDPError, ModelError
+from mdpkit.errors import MDPError, ModelError, UndefinedValueError
 
 
 def evaluate_source(given: SimpleNamespace) -> None:
@@ -36,8 +36,9 @@ def solve_source(given: SimpleNamespace, evaluating: bool = False) -> None:
                 "--steps needs the whole model in one process; run it without mpiexec."
             )
 
-    # A probability says nothing about the rewards.
-    source = Source.of(given, given.minimize if given.reach is None else None)
+    # Of a probability or a named reward, --minimize says nothing about the model's own.
+    own = given.reach is None and given.reward is None
+    source = Source.of(given, given.minimize if own else None)
     model, mdp = launcher.model_for(source, comm)
     with launcher.agreeing(comm):
         policy = given_policy(given, mdp)
@@ -69,7 +70,12 @@ def _in_context(
 ) -> Summary:
     """The answer; beside it, that within the env's step limit, and the optimum."""
     began = time.monotonic()
-    found = ask(**keywords)
+    try:
+        found = ask(**keywords)
+    except UndefinedValueError as error:
+        if not keywords.keys() & {"at_most", "at_least"} and "discount" not in str(error):
+            error.add_note("--discount, --horizon and --average ask questions that have an answer.")
+        raise
     mdp, limited, best = found.mdp, None, None
 
     def also(what: str, question: Callable[..., Solution], **changes: Any) -> Solution | None:

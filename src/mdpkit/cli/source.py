@@ -76,9 +76,9 @@ class Source:
 
     def adjusted(self, mdp: MDP) -> MDP:
         """`mdp` with the start and the sense that the options ask for."""
-        start = self.start
+        start: Any = self.start
         if start is not None and mdp.state_index.find(start) is None:
-            start = _literal(start)  # "(0,0)" for the state (0, 0)
+            start = _start(start)
         return mdp.replace(start=start, minimize=self.minimize)
 
     def _load(self) -> MDP:
@@ -142,6 +142,14 @@ def _kind_of(name: str) -> str:
     close = difflib.get_close_matches(name, [*EXAMPLES, *registry], n=1)
     cure = f"Did you mean {close[0]}?" if close else "`mdpkit examples` lists the examples."
     raise ModelError(f"{name!r} is no file, Gymnasium id or example. {cure}")
+
+
+def _start(text: str) -> Any:
+    """Such as (0,0), for a state; or a=0.7,b=0.3, for states' shares or variables' values."""
+    if "=" not in text:
+        return _literal(text)
+    pairs = re.findall(r"\s*([^=]+?)\s*=\s*([^,]*?)\s*(?:,|$)", text)
+    return {name: _literal(value) for name, value in pairs} or text
 
 
 def _counts(text: str) -> int | list[int]:

@@ -16,7 +16,7 @@ from typing import Any
 import typer
 
 from mdpkit.display.tables import wrapped
-from mdpkit.errors import ConvergenceError, ModelError, UndefinedValueError, spelling
+from mdpkit.errors import ConvergenceError, ModelError, spelling
 
 UNPROVED, BAD_INPUT = 1, 2
 _MOST_PROBLEMS = 5
@@ -117,8 +117,8 @@ def _report(error: Exception, every_problem: bool) -> int:
             note(problem, "Error: ")
         if len(listed) < len(error.problems):
             note("There are more problems; `mdpkit info` lists them all.")
-        if isinstance(error, UndefinedValueError) and "discount" not in str(error):
-            note("--discount, --horizon and --average ask questions that always have an answer.")
+        for advice in getattr(error, "__notes__", ()):
+            note(advice)
         return BAD_INPUT
     if isinstance(error, OSError):
         note(f"{error.filename or 'Cannot write the output'}: {error.strerror}.", "Error: ")

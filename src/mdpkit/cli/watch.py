@@ -33,7 +33,8 @@ def watched_sweeps(
         mdp.replace(rewards=given.reward),
         policy,
         method=method,
-        discount=given.discount,
+        discount=keywords.get("discount"),
+        minimize=given.minimize,
         in_place=given.in_place,
         max_sweeps=given.max_sweeps,
         sweeps=sweeps,
@@ -47,4 +48,5 @@ def watched_sweeps(
             terminal.show(sweep_text(sweep, terminal.width(), q_maps=True) + "\n")
     if not last.settled and given.max_sweeps:  # else `steps` has said so
         terminal.note(f"The values had not settled after --max-sweeps {last.number}.")
+    terminal.show("The proven answer comes from a separate run, with the solver's own shortcuts.\n")
     return history

@@ -35,6 +35,7 @@ class Swept:
     cut_short: bool
     settled: bool
     policies: int
+    sweeps: int | None
 
     @cached_property
     def pair_q(self) -> Floats:
@@ -68,6 +69,7 @@ def sweep_traits(sweep: Swept) -> Traits:
     return {
         "model": model_name(sweep.mdp),
         "method": f"policy {method}" if method == "evaluation" else method,
+        "sweeps": f"{counted(sweep.sweeps, 'sweep')} a policy" if sweep.sweeps else "",
         "order": "in place" if sweep.in_place else "synchronous",
         "question": f"discount {discount:.15g}" * (discount < 1),
     }
@@ -95,8 +97,14 @@ def history_text(history: Sequence[Swept], width: int) -> str:
         Column("", ["" if i is None else _event(shown[i]) for i in rows]),
     ]
     what = ", ".join(filter(None, sweep_traits(last).values()))
-    heading = f"{what}: {counted(len(history), 'sweep')}{', not settled' * (not last.settled)}"
+    heading = f"{what}: {sweeps_done(last, 'sweep')}{', not settled' * (not last.settled)}"
     return f"{wrapped(heading, width)}\n{text_table(columns, width)}"
+
+
+def sweeps_done(last: Swept, noun: str) -> str:
+    """How many a history has; of policy iteration, with its improvements."""
+    improvements = f", {counted(last.policies - 1, 'improvement')}" * ("policy" in last.method)
+    return counted(last.number, noun) + improvements
 
 
 def _event(sweep: Swept) -> str:

@@ -101,6 +101,8 @@ class Score:
             return (
                 f"{verdict} That is above the optimum, {self.optimum:.6g}, so only luck reaches it."
             )
+        if len(self.returns) == 1:
+            return f"{verdict} More episodes could say otherwise."
         if self.interval[0] < self.threshold < self.interval[1]:
             return f"{verdict} The interval includes it, so more episodes could say otherwise."
         return verdict

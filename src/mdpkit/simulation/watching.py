@@ -111,12 +111,19 @@ def watched(env: Any, render: bool | str, record: Any, trace: Any) -> Iterator[A
 
 
 def _rendered(env: Any) -> Any:
-    if env.render_mode == "ansi":
-        return Watched(env, on_state=lambda _: print(env.render()))
+    def print_picture(_episode: int) -> None:
+        if (picture := env.render()) is not None:
+            print(picture)
+
+    modes = env.metadata.get("render_modes", ())
+    # A course's own environment often has one way to draw, and no modes to choose from.
+    plain = not modes and type(envs.unwrapped(env)).render is not gymnasium.Env.render
+    if env.render_mode == "ansi" or (env.render_mode is None and plain):
+        return Watched(env, on_state=print_picture)
     if env.render_mode not in ("human", "rgb_array"):
-        raise ModelError(
-            f'To show {envs.env_name(env)}, give its id, or make it with render_mode="human".'
-        )
+        mode = next((mode for mode in ("human", "ansi", "rgb_array") if mode in modes), None)
+        cure = f'make it with render_mode="{mode}"' if mode else "give it a render method"
+        raise ModelError(f"To show {envs.env_name(env)}, {cure}; or list its steps by trace=True.")
     return env if env.render_mode == "human" else _Window(env)
 
 

@@ -1,7 +1,7 @@
 """The values of an answer, and whether they are proved."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Generic, TypeVar
@@ -15,6 +15,7 @@ from mdpkit.control.monitor import Monitor
 from mdpkit.display.words import bound_text
 from mdpkit.errors import ConvergenceError, ModelError
 from mdpkit.model.arrays import Floats
+from mdpkit.model.observations import name_of
 from mdpkit.model.variables import name_from, variable_names
 from mdpkit.objectives.dispatch import Verdict
 from mdpkit.objectives.later_steps import LaterSteps
@@ -103,11 +104,14 @@ class Values:
         return self._named(state, variables), step
 
     def _named(self, state: Any, variables: dict[str, Any]) -> Any:
-        """The state that was given by its name, or by its variables."""
+        """The state that was given by its name, or by its variables: as keywords, or in a dict."""
         if not variables:
             if state is BY_VARIABLES:
                 raise ModelError("Say which state: give its name, or its variables as keywords.")
-            return state
+            fields = variable_names(self.mdp.states) if isinstance(state, Mapping) else ()
+            if not fields or state.keys() != {*fields}:
+                return state
+            state, variables = BY_VARIABLES, {key: name_of(part) for key, part in state.items()}
         if state is not BY_VARIABLES:
             if "state" not in variable_names(self.mdp.states):
                 raise ModelError(f"Give a state's name or its variables, not both: {[*variables]}.")

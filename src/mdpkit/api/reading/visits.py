@@ -44,14 +44,16 @@ class Visits(Actions):
     def occupancy(self, start: Any = None, *, by_step: bool = False, pairs: bool = False) -> Floats:
         """The expected discounted visits to each state; with `average`, the share of time.
 
-        `start` defaults to the model's, or else to all states alike. Each number is proved to
-        within `tol`, or that share of itself; else this raises `ConvergenceError`.
+        `start` defaults to the model's, or else to all states alike, but for those whose every
+        action is forbidden. Each number is proved to within `tol`, or that share of itself.
         With a horizon, `by_step` gives the chance of each state at steps 0 to the horizon.
         `pairs` adds an axis for the actions, of which none is taken at the horizon.
         """
         mdp, context, objective = self._played, self._later, self.objective
         shares = self._start(start)
-        shares = np.full(mdp.n_states, 1 / mdp.n_states) if shares is None else shares
+        if shares is None:
+            forbidden = mdp.rows.terminal & np.isinf(self.values)
+            shares = (alike := ~forbidden | forbidden.all()) / np.count_nonzero(alike)
         # Sharing a state's visits among its actions keeps their relative error, and rounds little.
         tolerance = long_run.occupancy_tolerance(self.tol / (1 + pairs))
         each = mdp.n_states * (mdp.n_actions if pairs else 1)
@@ -92,7 +94,7 @@ class Visits(Actions):
         return self.mdp.start if given is None else start_distribution(given, self.mdp.state_index)
 
     def simulate(
-        self, *, episodes: int = 1, steps: int | None = None, seed: Any = None, start: Any = None
+        self, episodes: int = 1, steps: int | None = None, *, seed: Any = None, start: Any = None
     ) -> "polars.DataFrame":
         """Follow the policy: a row for each step, with its realised, undiscounted reward or cost.
 
