@@ -56,7 +56,7 @@ def test_plots_have_named_axes_and_slices(tmp_path):
     assert (values.get_xlabel(), values.get_ylabel()) == ("a", "c")
     assert "b = 2" in values.get_title()
     assert values.images[0].get_array()[[0, -1], -1].tolist() == pytest.approx([8, 10])
-    curve = found.plot(x="a", at={"c": ["x", "$y$"]}, path=path).axes[1].lines[0]
+    curve = found.plot(x="a", at={"c": ["x", "$y$"]}, path=path).axes[0].lines[1]
     assert curve.get_ydata() == pytest.approx(2 * np.arange(1, 6))
     for wrong in [
         {"x": "d"},

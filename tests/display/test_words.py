@@ -26,13 +26,13 @@ def test_digits_follow_the_bound(digits, value, text):
 
 
 def test_a_difference_of_large_values_has_their_precision():
-    assert Digits(0.075, largest=1.6e11)(8274533.75461, beside=1.6e11) == "8274533.8"
+    assert Digits(0.075, largest=1.6e11)(8274533.75461, beside=1.6e11) == "8,274,533.8"
 
 
 @given(st.floats(-1e9, 1e9), st.floats(0, 1e-3))
 def test_the_text_is_close_to_the_value(value, bound):
     text = Digits(bound, largest=abs(value))(value)
-    assert abs(float(text) - value) <= 5.1 * max(bound, 1e-6, 1e-14 * abs(value))
+    assert abs(float(text.replace(",", "")) - value) <= 5.1 * max(bound, 1e-6, 1e-14 * abs(value))
 
 
 @given(st.floats(1e-300, 1e300))

@@ -20,6 +20,11 @@ from mdpkit.objectives.objective import Question
 if TYPE_CHECKING:
     import polars
 
+    from mdpkit.display.summary import Summary
+
+_MOST_FOR_TOTALS = 100_000  # transitions; each total takes another evaluation
+_MOST_TOTALS = 6
+
 
 class Solution(Visits):
     """What `solve` and `evaluate` return. Print it for a summary.
@@ -114,6 +119,7 @@ class Solution(Visits):
         step: with a horizon, the step to draw.
         x, y, at: a section along the variable `x`, or over `x` and `y`; the dict `at` fixes
             others, each at a value or at a list of them.
+        label: your own words for this answer, in the title or the legend.
         ax: draw on these axes, and return them.
         path: save the figure here; otherwise it is left with pyplot, for `plt.show()`.
         """
@@ -124,12 +130,11 @@ class Solution(Visits):
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page to `path`; for a given policy, with its loss."""
         from mdpkit.display.report import write_report
-        from mdpkit.display.summary import Summary
 
         best = None
         with suppress(MDPError):  # a policy may have values where the optimum has none
             best = None if self.optimal or self.limits else self._optimum()
-        write_report(Summary(self, best=best), path)
+        write_report(in_context(self, best=best), path)
 
     def _repr_html_(self) -> str:
         from mdpkit.display.report import notebook_html
@@ -140,3 +145,21 @@ class Solution(Visits):
         from mdpkit.display.text import answer_text
 
         return for_stdout(answer_text(self))
+
+
+def in_context(
+    found: Solution, limited: Solution | None = None, best: Solution | None = None
+) -> "Summary":
+    """For a reader, with the totals of the other named rewards where those come quickly."""
+    from mdpkit.display.summary import Summary
+
+    mdp, totals = found.mdp, {}
+    shown = found.reward, *(kept.limit.name for kept in found.limits)
+    names = [name for name in mdp.named_row_rewards if name not in shown]
+    size = mdp.n_transitions * (1 + (found.objective.horizon or 0) // 100)
+    quick = len(names) <= _MOST_TOTALS and size <= _MOST_FOR_TOTALS
+    if quick and found.objective.has_rewards and found._settings.time_limit is None:
+        for name in names:
+            with suppress(MDPError):  # as without a start
+                totals[name] = [each.total(name) for each in filter(None, (found, best))]
+    return Summary(found, limited, best, totals)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpkit.display.answer import Answer, is_mixed
+from mdpkit.display.answer import Answer, is_mixed, quantity
 from mdpkit.display.frontier import Trade
 from mdpkit.display.summary import Summary
 
@@ -26,7 +26,7 @@ def of_answer(summary: Summary, history: Sequence["Sweep"]) -> Object:
         return each[0] if horizon is None else each
 
     described = {
-        "objective": objective.describe() + objective.manner,
+        "objective": quantity(found) + objective.manner,
         "minimize": objective.minimize,
         **_start_and_bound(found),
         "method": found.method,
@@ -56,6 +56,8 @@ def of_answer(summary: Summary, history: Sequence["Sweep"]) -> Object:
         described["within_step_limit"] = within
     if best:
         described |= {"optimum": _start_and_bound(best), "loss": summary.loss}
+    if summary.totals:
+        described["totals"] = {name: found[0] for name, found in summary.totals.items()}
     if history:
         described["steps"] = [_fields(sweep, "change values q policy") for sweep in history]
     return described
@@ -70,7 +72,8 @@ def of_frontier(trade: Trade) -> Object:
         "error_bound": max(corner.error_bound for corner in trade.corners),
         "corners": [
             {"totals": dict(zip(trade.names, row[:2], strict=True)), "prices": row[2:]}
-            for row in rows
+            | {"newly_chosen": trade.new_choices(corner)}
+            for corner, row in enumerate(rows)
         ],
         **({"values_of": about.stand_in, "notes": about.notes} if about.approximate else {}),
     }

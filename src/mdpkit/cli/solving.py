@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from mdpkit.api.solution import Solution
+from mdpkit.api.solution import Solution, in_context
 from mdpkit.api.solve import evaluate, solve
 from mdpkit.cli import as_json, launcher, terminal
 from mdpkit.cli.keywords import solve_keywords
@@ -51,7 +51,7 @@ def solve_source(given: SimpleNamespace, evaluating: bool = False) -> None:
     ask = (
         partial(evaluate, model, policy) if evaluating else partial(optimum, initial_policy=policy)
     )
-    summary = _in_context(ask, optimum, keywords)
+    summary = _answers(ask, optimum, keywords)
     if launcher.is_follower(comm):
         return
     _write(summary, given)
@@ -65,7 +65,7 @@ def solve_source(given: SimpleNamespace, evaluating: bool = False) -> None:
         terminal.note(note)
 
 
-def _in_context(
+def _answers(
     ask: Callable[..., Solution], optimum: Callable[..., Solution], keywords: dict[str, Any]
 ) -> Summary:
     """The answer; beside it, that within the env's step limit, and the optimum."""
@@ -92,7 +92,7 @@ def _in_context(
         limited = also("The value within the step limit", ask, horizon=mdp.about.step_limit)
     if not (found.optimal or found.limits):
         best = also("The optimum", optimum)
-    return Summary(found, limited, best)
+    return in_context(found, limited, best)
 
 
 def _write(summary: Summary, given: SimpleNamespace) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from mdpkit.cli.program import check_arguments, model_in
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
+from mdpkit.model.variables import name_from, variable_names
 
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 _OPTIONS = {
@@ -79,6 +80,8 @@ class Source:
         start: Any = self.start
         if start is not None and mdp.state_index.find(start) is None:
             start = _start(start)
+        if isinstance(start, dict) and start.keys() == {*variable_names(mdp.states)}:
+            start = name_from(mdp.states, start, "state")
         return mdp.replace(start=start, minimize=self.minimize)
 
     def _load(self) -> MDP:
@@ -149,7 +152,7 @@ def _start(text: str) -> Any:
     if "=" not in text:
         return _literal(text)
     pairs = re.findall(r"\s*([^=]+?)\s*=\s*([^,]*?)\s*(?:,|$)", text)
-    return {name: _literal(value) for name, value in pairs} or text
+    return {name: _literal(re.sub(r"(\d)%$", r"\1e-2", value)) for name, value in pairs} or text
 
 
 def _counts(text: str) -> int | list[int]:

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from mdpkit.display.words import printable
 from mdpkit.errors import ConvergenceError
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.limits import Kept
@@ -40,6 +41,11 @@ class Answer(Protocol):
     def optimal_pairs(self) -> Bools: ...
     @property
     def runner_ups(self) -> tuple[Ints, Floats]: ...
+    @property
+    def reward(self) -> str | None: ...
+    @property
+    def sense_assumed(self) -> bool: ...
+    def occupancy(self, *, pairs: bool = False) -> Floats: ...
     def values_at(self, step: int) -> Floats: ...
     def policy_at(self, step: int = 0) -> Ints: ...
     def weights_at(self, step: int) -> Floats: ...
@@ -79,3 +85,17 @@ def runner_ups(answer: Answer) -> tuple[Ints, Floats] | None:
         return answer.runner_ups
     except ConvergenceError:
         return None
+
+
+def quantity(answer: Answer) -> str:
+    """What the values measure, under the name of its reward."""
+    words, noun = answer.objective.describe(), answer.objective.noun
+    return words.replace(noun, printable(answer.reward), 1) if answer.reward else words
+
+
+def question(answer: Answer, of: str = "") -> str:
+    """What the values are; `of` names a model that only stands in for the truth."""
+    whose = "minimum" if answer.objective.minimize else "maximum"
+    whose = whose if answer.optimal or answer.limits else "the policy's"
+    what = quantity(answer) + f" of the {of}" * bool(of) + answer.objective.manner
+    return f"{whose} {what}" + ", within limits" * bool(answer.limits)

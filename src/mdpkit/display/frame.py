@@ -24,7 +24,8 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
 
     A policy that changes with the step has those rows for each `step`, with runner-ups only at
     step 0. A mixed policy has a row for each action taken, with its `probability`.
-    A target, where any action will do, is given its first. Beside `best`, there is a `loss`.
+    A target, where any action will do, is given its first. Beside `best`, there are a `loss`
+    and a `best_action`. With limits, there are no runner-ups.
     Variables have a column each: in place of `state` and `action`, or for named tuples at the end.
     Where the model only stands in for its source, a last column, `values_of`, says so.
     """
@@ -35,12 +36,15 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
     known = pl.DataFrame(
         {
             "value": answer.values,
-            **names.runner_ups(others),
+            **names.actions("runner_up", others),
             "regret": pl.Series(regrets, nan_to_null=True),
         }
     )
     if best is not None:
-        known = known.with_columns(loss=shortfall(answer, best))
+        advised = names.actions("best_action", best.policy_at(0))
+        known = known.with_columns(loss=shortfall(answer, best), **advised)
+    if answer.limits:
+        known = known.select(pl.exclude("^runner_up.*$", "regret"))
     if not answer.stationary and (horizon := answer.objective.horizon):
         cure = "Read one step at a time with policy_at, or use a shorter horizon."
         require_memory(horizon * n * names.row_bytes, "A row per step and state", cure)
@@ -98,9 +102,9 @@ class _Names:
             return parts, {}
         return {role: _names(names).gather(at)}, parts
 
-    def runner_ups(self, positions: Ints) -> Columns:
+    def actions(self, header: str, positions: Ints) -> Columns:
         parts, _ = self.columns("action", positions)
-        return {"runner_up" + f"_{k}" * (len(parts) > 1): part for k, part in parts.items()}
+        return {header + f"_{k}" * (len(parts) > 1): part for k, part in parts.items()}
 
 
 def _chances(answer: Answer, step: int) -> tuple[Ints, Ints, Floats]:

@@ -3,12 +3,26 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from mdpkit.display.answer import Answer
 from mdpkit.display.limits import total_text
 from mdpkit.display.tables import column_of, ends_of, fact_list, text_table, wrapped
-from mdpkit.display.words import Digits, bound_text, brief, counted, printable
+from mdpkit.display.words import (
+    Digits,
+    action_name,
+    bound_text,
+    brief,
+    counted,
+    listed,
+    printable,
+    state_name,
+)
+from mdpkit.errors import MDPError
+from mdpkit.model.arrays import Bools
 
-_MOST_ROWS = 24
+_MOST_ROWS, _MOST_CHOICES = 24, 5
+_MOST_COMPARED = 10_000  # states x actions x steps
 
 
 class Trade:
@@ -31,6 +45,21 @@ class Trade:
         """Which way is better, for each reward."""
         low = self.corners[0].objective.minimize, self.kept[0].limit.at_most
         return "low" if low[0] else "high", "low" if low[1] else "high"
+
+    def new_choices(self, corner: int) -> str:
+        """What its policy does, on its way from the start, that the one before does not."""
+        mdp = self.corners[corner].mdp
+        if mdp.n_states * mdp.n_actions * (self.corners[0].objective.horizon or 1) > _MOST_COMPARED:
+            return ""
+        try:
+            new = self._used(corner) & ~self._used(corner - 1) if corner else self._used(0)
+        except MDPError:
+            return ""
+        pairs = (f"{state_name(mdp, s)}: {action_name(mdp, a)}" for s, a in np.argwhere(new))
+        return listed(pairs, _MOST_CHOICES) or "the same, at other steps" * bool(corner)
+
+    def _used(self, corner: int) -> Bools:
+        return self.corners[corner].occupancy(pairs=True) > 0
 
     @property
     def question(self) -> str:
@@ -60,6 +89,8 @@ def frontier_text(trade: Trade) -> str:
         column_of(first, rows, lambda row: number(trade.firsts[row]), numeric=True),
         column_of("best at prices", rows, prices),
     ]
+    if any((choices := column_of("newly chosen", rows, trade.new_choices)).cells[:2]):
+        table.append(choices)
     name = printable(corners[0].mdp.about.title or "Frontier")
     title = f"{name}: {counted(len(corners), 'corner')}"
     notes = (

@@ -1,21 +1,25 @@
 """A policy as a short table, in which neighbouring states that act alike share a row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.display import runs
-from mdpkit.display.slices import Slice
+from mdpkit.display.answer import Answer, is_mixed
+from mdpkit.display.slices import Slice, has_variables
 from mdpkit.display.tables import Column, ends_of
 from mdpkit.display.view import View
-from mdpkit.display.words import action_heading, level_text, printable
+from mdpkit.display.words import action_heading, level_text, printable, state_heading, state_name
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.coordinates import Coordinate, coordinates
-from mdpkit.model.variables import variable_names
 
 _MOST_CELLS = 20_000_000  # a larger box, which would be mostly empty, is sliced first
 _LONGEST_CELL = 20
+_MOST_PLANNED, _LONGEST_PLAN = 12, 120  # states, and steps
 
 
 class Groups(NamedTuple):
@@ -28,15 +32,16 @@ def grouped_policy(view: View, rows: int, width: int) -> Groups | None:
 
     Variables are fixed one by one until the groups fit, or until two are left for a cross table.
     """
-    if not variable_names(view.mdp.states):
+    if not has_variables(view.mdp):
         return None
     table, part = _Table(view, rows, width), Slice.whole(view.mdp)
     while True:
         if part.cells <= _MOST_CELLS or len(part.free) == 1:
             box = table.box(part)
-            found = table.listed(part.free, box)
+            mapped = len(part.free) == 2 and bool(part.fixed) and part.plane is not None
+            found = None if mapped else table.listed(part.free, box)
             if found is None and len(part.free) == 2:
-                found = table.crossed(part.free, box)
+                found = table.crossed(part.free, box, part.plane)
             if found is not None:
                 break
             if len(part.free) == 1:
@@ -45,12 +50,42 @@ def grouped_policy(view: View, rows: int, width: int) -> Groups | None:
             bands = [len(runs.bands(np.moveaxis(box, axis, 0))[0]) for axis in range(box.ndim)]
         else:
             bands = [len(variable.levels) for variable in part.free]
-        part = part.at_usual(part.free[int(np.argmin(bands))])
+        on_map = [any(variable is side for side in part.plane or ()) for variable in part.free]
+        part = part.at_usual(part.free[np.lexsort((bands, on_map))[0]])
     if len(found.columns[0].cells) == view.mdp.n_states:
         return None
     first = " at the first step" * (view.traits["when"] == "first step")
     where = f" where {part.caption}" if part.fixed else ""
     return Groups(f"{view.policy_name.capitalize()}{first}{where}{found.caption}", found.columns)
+
+
+def plan_by_step(answer: Answer, first: View) -> Groups | None:
+    """Of a small model whose policy changes: a row for each state and run of steps."""
+    mdp, horizon = answer.mdp, answer.objective.horizon or 0
+    if mdp.n_states > _MOST_PLANNED or horizon > _LONGEST_PLAN or answer.stationary:
+        return None
+    views = [
+        replace(
+            first,
+            actions=answer.policy_at(step),
+            find_weights=partial(answer.weights_at, step),
+            mixed=is_mixed(answer, step),
+        )
+        for step in range(horizon)
+    ]
+    rows = []
+    for state in range(mdp.n_states):
+        name, step = state_name(mdp, state), 0
+        for choice, run in groupby(view.choice(state) for view in views):
+            last = step + len([*run]) - 1
+            rows += [(name, f"{step} to {last}" if last > step else str(step), choice)] * bool(
+                choice
+            )
+            name, step = "" if choice else name, last + 1
+    if not 0 < len(rows) <= 3 * _MOST_PLANNED:
+        return None
+    headings = state_heading(mdp), "steps", action_heading(mdp)
+    return Groups("Plan by step, from 0", [*map(Column, headings, zip(*rows, strict=True))])
 
 
 class _Table:
@@ -119,29 +154,36 @@ class _Table:
     def _text(self, choice: int) -> str:
         return "" if choice == runs.ABSENT else self._choice(self._examples[choice]) or "(none)"
 
-    def crossed(self, free: Sequence[Coordinate], box: Ints) -> Groups:
+    def crossed(
+        self, free: Sequence[Coordinate], box: Ints, plane: Sequence[Coordinate] | None
+    ) -> Groups:
         """One variable down and the other across; of too many bands, evenly spaced ones."""
-        if len(runs.bands(box)[0]) < len(runs.bands(box.T)[0]):
+        if free[0] is plane[0] if plane else len(runs.bands(box)[0]) < len(runs.bands(box.T)[0]):
             free, box = free[::-1], box.T
-        down, layers, all_rows = _sampled(free[0], box, self._rows)
-        first = Column(printable(free[0].name), down)
-        room = self._width - max(map(len, [first.heading, *down]))
+        texts = cache(lambda choice: printable(self._text(choice), _LONGEST_CELL))
+        columns_in = runs.bands(box.T)
         for most in range(self._width // 3, 0, -1):
-            across, lines, all_columns = _sampled(free[1], layers.T, most)
+            # Rows that differ only in columns which are left out would look alike.
+            across, lines, all_columns = _sampled(free[1], box.T, columns_in, most)
+            down, layers, all_rows = _sampled(free[0], lines.T, runs.bands(lines.T), self._rows)
+            first = Column(printable(free[0].name), down)
             columns = [
-                Column(heading, [printable(self._text(c), _LONGEST_CELL) for c in line], True)
-                for heading, line in zip(across, lines, strict=True)
+                Column(heading, [texts(choice) for choice in line], True)
+                for heading, line in zip(across, layers.T.tolist(), strict=True)
             ]
-            if sum(2 + max(map(len, [c.heading, *c.cells])) for c in columns) <= room:
+            sizes = (2 + max(map(len, [c.heading, *c.cells])) for c in [first, *columns])
+            if sum(sizes) - 2 <= self._width:
                 break
         axes = f"{first.heading} (down) and {printable(free[1].name)} (across)"
         some = "" if all_rows and all_columns else ", at some of their values"
         return Groups(f": {self._heading} by {axes}{some}", [first, *columns])
 
 
-def _sampled(variable: Coordinate, box: Ints, most: int) -> tuple[list[str], Ints, bool]:
+def _sampled(
+    variable: Coordinate, box: Ints, bands: tuple[Ints, Ints], most: int
+) -> tuple[list[str], Ints, bool]:
     """The labels and layers of at most `most` bands, and whether those are all."""
-    firsts, lasts = runs.bands(box)
+    firsts, lasts = bands
     kept = np.linspace(0, len(firsts) - 1, min(most, len(firsts))).round().astype(int)
     spans = [(int(firsts[band]), int(lasts[band])) for band in kept]
     layers = np.array([runs.merged(box, *span) for span in spans])

@@ -3,30 +3,41 @@
 import numpy as np
 
 from mdpkit.display.answer import Answer
-from mdpkit.display.tables import Facts
+from mdpkit.display.tables import Facts, labelled
 from mdpkit.display.words import (
     Digits,
     action_heading,
     action_name,
     brief,
+    grouping,
     percent,
     printable,
     state_in_words,
 )
-from mdpkit.model.limits import Kept
+from mdpkit.model.limits import Kept, Limit
+from mdpkit.objectives.average import Average
 
 
 def limit_facts(answer: Answer) -> Facts:
-    """A line for each limit, with the policy's total and what more slack would gain."""
-    facts = []
+    """A line for each limit, with the policy's total and its price; and what those two mean."""
+    if not answer.limits:
+        return []
+    objective, lines = answer.objective, []
+    average, priced = isinstance(objective, Average), any(kept.price for kept in answer.limits)
     for kept in answer.limits:
-        name, at_most, bound = kept.limit
         price = f"price {brief(kept.price, 4)} a unit" if kept.price else "price 0"
-        limit = f"{printable(name)} at {'most' if at_most else 'least'} {bound:.12g}"
-        facts.append(f"{limit}; total {total_text(kept, answer.tol)}, {price}")
-    label = "Limit" + "s" * (len(facts) > 1)
-    lines = [("" if number else label, fact) for number, fact in enumerate(facts)]
-    return lines + _first_draw(answer) if lines else []
+        total = f"{'mean' if average else 'total'} {total_text(kept, answer.tol)}"
+        lines.append(f"{limit_text(kept.limit)}; {total}, {price}")
+    total = f"expected{' discounted' * (objective.discount < 1)} sum over all steps, not on each"
+    meaning = f"A limit is on the {'long-run mean per step' if average else total}."
+    meaning += " Its price is what one more unit of slack would gain." * priced
+    label = "Limit" + "s" * (len(lines) > 1)
+    return labelled(label, [*lines, meaning]) + _first_draw(answer)
+
+
+def limit_text(limit: Limit) -> str:
+    bound = f"{limit.bound:{grouping(limit.bound)}.12g}"
+    return f"{printable(limit.name)} at {'most' if limit.at_most else 'least'} {bound}"
 
 
 def _first_draw(answer: Answer) -> Facts:

@@ -8,9 +8,9 @@ from mdpkit.display.answer import Answer
 from mdpkit.display.boards import map_of
 from mdpkit.display.pictures import arrow_maps, canvas, graphs, layout, lines, rankings, sections
 from mdpkit.display.pictures.convergence import curves_of, draw_convergence
-from mdpkit.display.slices import Slice
+from mdpkit.display.slices import Slice, has_variables
 from mdpkit.display.view import View, answer_view
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.variables import variable_names
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def plot_solution(answer: Answer, *, step: int = 0, **keywords: Any) -> Any:
     return plot_view(answer_view(answer, step), **keywords)
 
 
+@naming_unknown_keywords
 def plot_view(
     view: View,
     *,
@@ -40,6 +41,7 @@ def plot_view(
     x: str | None = None,
     y: str | None = None,
     at: Mapping[str, Any] | None = None,
+    label: str | None = None,
     ax: Any = None,
     path: str | PathLike[str] | None = None,
 ) -> Any:
@@ -50,9 +52,10 @@ def plot_view(
     if show not in (None, "values", "policy"):
         raise ModelError(f'show is {show!r}; give "values" or "policy", or leave it out for both.')
     picture = _picture(view, "section" if axes else kind, show, **axes)
+    traits = {**view.traits, "label": "" if label is None else str(label)}
     if ax is None:
-        return canvas.painted(lambda figure: layout.fill_figure(figure, picture, view.traits), path)
-    layout.fill_axes(ax, picture, view.traits)
+        return canvas.painted(lambda figure: layout.fill_figure(figure, picture, traits), path)
+    layout.fill_axes(ax, picture, traits)
     return canvas.saved_with(ax, path)
 
 
@@ -74,8 +77,9 @@ def plot_convergence(
 
 
 def convergence_figure(figure: "Figure", runs: Iterable[Any]) -> "Figure":
-    figure.set_size_inches(7, 4)
-    draw_convergence(figure.add_subplot(), *curves_of(runs))
+    curves, common = curves_of(runs)
+    figure.set_size_inches(7, 4 + 0.2 * len(curves) * (len(curves) > 2))  # with the legend below
+    draw_convergence(figure.add_subplot(), curves, common)
     return figure
 
 
@@ -97,7 +101,7 @@ def suitable_kind(view: View) -> str:
     mdp = view.mdp
     if map_of(mdp):
         return "map"
-    if variable_names(mdp.states):
+    if variable_names(mdp.states) or (has_variables(mdp) and isinstance(mdp.states, range)):
         return "section"
     if mdp.n_states <= graphs.FEW_STATES:
         return "graph"

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _REPORT_ROWS = 1000
 _NOTEBOOK_ROWS = 12
+_FEW_ITERATIONS = 5
 _GROUP_ROWS, _GROUP_WIDTH = 24, 90
 
 
@@ -36,7 +37,10 @@ def write_report(summary: Summary, path: str | PathLike[str]) -> None:
         traits = {**view.traits, "question": "the policy's loss against the optimum"}
         lost = replace(view, values=summary.loss, minimize=True, value_name="loss", traits=traits)
         pictures["loss"] = figure_of(lost, "values")
-    if sum(residual > 0 for residual in answer.residuals) > 1 and not answer.objective.horizon:
+    if (
+        sum(residual > 0 for residual in answer.residuals) >= _FEW_ITERATIONS
+        and not answer.objective.horizon
+    ):
         pictures["convergence"] = convergence_figure(new_figure(), [answer])
     page = _render("report.html", summary, _REPORT_ROWS, pictures)
     with atomic_path(path) as temporary:

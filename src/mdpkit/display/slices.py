@@ -13,13 +13,35 @@ from mdpkit.model.arrays import Bools, Ints
 from mdpkit.model.coordinates import Coordinate, coordinates, tuple_coordinates
 from mdpkit.model.mdp import MDP
 from mdpkit.model.names import unknown_name
-from mdpkit.model.variables import Combinations, positions
+from mdpkit.model.variables import Combinations, positions, variable_names
 
 _PLANES = [("col", "row"), ("column", "row"), ("c", "r"), ("x", "y")]
 _KNOWN_TUPLES = {
     "Blackjack": ("player's sum", "dealer's card", "usable ace"),
     "car_rental": ("first lot", "second lot"),
 }
+
+_PLACES = np.array(["red", "green", "yellow", "blue"])
+_TAXI = {  # as its `encode` numbers the states
+    "row": np.arange(5),
+    "column": np.arange(5),
+    "passenger": np.append(_PLACES, "aboard"),
+    "destination": _PLACES,
+}
+
+
+def has_variables(mdp: MDP) -> bool:
+    """Whether the states have named variables: their own, or those of a well-known model."""
+    known = _family(mdp) in _KNOWN_TUPLES and isinstance(mdp.states[mdp.n_states // 2], tuple)
+    return known or _is_taxi(mdp) or bool(variable_names(mdp.states))
+
+
+def _family(mdp: MDP) -> str:
+    return mdp.about.name.partition("-")[0]
+
+
+def _is_taxi(mdp: MDP) -> bool:
+    return _family(mdp) == "Taxi" and mdp.states == range(500)
 
 
 @dataclass(frozen=True)
@@ -35,12 +57,13 @@ class Slice:
     def whole(cls, mdp: MDP) -> "Slice":
         """The axes of a grid over continuous states count as variables, as do a tuple's places."""
         axes = {axis.name: np.array(axis.points) for axis in mdp.about.axes}
-        free = coordinates(Combinations(axes) if axes else mdp.states)
+        axes = _TAXI if _is_taxi(mdp) else axes
+        free = coordinates(names := Combinations(axes) if axes else mdp.states)
         if free:
-            free = [part for at, v in enumerate(free) for part in _split(v, mdp.states, at)]
+            free = [part for at, v in enumerate(free) for part in _split(v, names, at)]
             return cls(mdp, free, np.ones(len(free[0].codes), bool), {})
         free, inside = tuple_coordinates(mdp.states)
-        if len(known := _KNOWN_TUPLES.get(mdp.about.name.partition("-")[0], ())) == len(free):
+        if len(known := _KNOWN_TUPLES.get(_family(mdp), ())) == len(free):
             free = [v._replace(name=name) for v, name in zip(free, known, strict=True)]
         return cls(mdp, free, inside, {})
 

@@ -1,17 +1,17 @@
 """An answer in words, for the terminal, the notebook and the report alike."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import starmap
 
 import numpy as np
 
-from mdpkit.display.answer import Answer, compares_actions, runner_ups, shortfall
-from mdpkit.display.groups import Groups, grouped_policy
+from mdpkit.display.answer import Answer, compares_actions, question, runner_ups, shortfall
+from mdpkit.display.groups import Groups, grouped_policy, plan_by_step
 from mdpkit.display.limits import limit_facts
-from mdpkit.display.tables import Column, Facts, column_of
+from mdpkit.display.tables import Column, Facts, column_of, labelled
 from mdpkit.display.view import View, answer_view
 from mdpkit.display.words import (
     Digits,
@@ -21,14 +21,16 @@ from mdpkit.display.words import (
     brief,
     counted,
     level_text,
+    listed,
     method_name,
     parts_of,
+    percent,
     printable,
-    question,
     state_in_words,
     state_name,
     work_done,
 )
+from mdpkit.errors import setting
 from mdpkit.model.arrays import Floats
 from mdpkit.model.variables import variable_names
 
@@ -40,12 +42,26 @@ class Summary:
     answer: Answer
     limited: Answer | None = None  # the same question, within the environment's step limit
     best: Answer | None = None  # the optimum, beside a given policy
+    # Of other named rewards, from the start: the policy's, and then the optimum's.
+    totals: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
         mdp = self.answer.mdp
         size = f"{counted(mdp.n_states, 'state')}, {counted(mdp.n_actions, 'action')}"
         return f"{printable(mdp.about.name or 'Model')}: {size}"
+
+    @property
+    def start(self) -> str:
+        """The state from which the start value counts, or a few with their shares."""
+        mdp = self.answer.mdp
+        if (start := mdp.start) is None:
+            return ""
+        shares = (
+            state_in_words(mdp, int(s)) + f" ({percent(start[s])})" * bool(start[s] < 1)
+            for s in np.flatnonzero(start)
+        )
+        return listed(shares, 6)
 
     @cached_property
     def view(self) -> View:
@@ -60,7 +76,7 @@ class Summary:
     def facts(self) -> Facts:
         answer = self.answer
         about = answer.mdp.about
-        asked = question(answer.objective, answer.optimal, bool(answer.limits), about.stand_in)
+        asked = question(answer, about.stand_in)
         bound = answer.error_bound
         proof = bound_text(bound) if math.isfinite(bound) else "none: these values are not proved"
         if about.fitted and math.isfinite(bound):
@@ -72,6 +88,7 @@ class Summary:
             *[("True value", _untold(answer))] * about.fitted,
             *limit_facts(answer),
             *self._loss_facts(),
+            *self._total_facts(),
             ("Error bound", proof),
             ("Method", method_name(answer.method) + iterations),
         ]
@@ -83,6 +100,11 @@ class Summary:
         if ignores_step_limit(answer) and self.limited is None:
             limit = answer.mdp.about.step_limit
             notes.append(f"These values ignore the environment's limit of {limit:,} steps.")
+        if answer.reward and answer.sense_assumed and (answer.optimal or answer.limits):
+            low, name = answer.objective.minimize, printable(answer.reward)
+            kept = f"{name} is kept {'low' if low else 'high'}, like the model's own"
+            cure = f"For the opposite, give {setting('minimize', not low)}."
+            notes.append(f"{kept} {answer.objective.noun}. {cure}")
         for infinity in np.inf, -np.inf:
             if len(states := np.flatnonzero(answer.values == infinity)):
                 where = f"state {state_in_words(answer.mdp, states[0])}"
@@ -92,8 +114,10 @@ class Summary:
         return notes
 
     def groups(self, rows: int, width: int) -> Groups | None:
-        """The policy of a model with variables, with the states that act alike together."""
+        """The policy, with the steps or the states that act alike together."""
         view = self.view
+        if plan := plan_by_step(self.answer, view):
+            return plan
         if self.answer.objective.temperature and view.uneven:  # no two states mix alike
             view = replace(view, mixed=False, policy_name=view.actions_name)
         return grouped_policy(view, rows, width)
@@ -173,6 +197,17 @@ class Summary:
             ("Optimum", self._digits(best)(best.start_value) + fitted),
             ("Loss", f"{at_start} from the start; {loss}"),
         ]
+
+    def _total_facts(self) -> Facts:
+        lines = []
+        for name, found in self.totals.items():
+            own, *best = (
+                Digits(self.answer.tol, self.answer.tol, abs(each))(each) for each in found
+            )
+            lines.append(
+                f"{printable(name)} {own}" + "".join(f" (the optimum's: {b})" for b in best)
+            )
+        return labelled("Totals", lines)
 
     @property
     def loses(self) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 Facts = list[tuple[str, str]]
 _GAP = "  "
+_LONGEST_NUMBER = 24
 
 
 class Column(NamedTuple):
@@ -22,7 +23,9 @@ def text_table(columns: Sequence[Column], width: int) -> str:
     texts = [[column.heading, *column.cells] for column in columns]
     sizes = [max(map(_size, cells)) for cells in texts]
     while sum(sizes) + len(_GAP) * (len(sizes) - 1) > width and max(sizes) > 2:
-        sizes[sizes.index(max(sizes))] -= 1
+        # Numbers fold only once the words are down to a few letters.
+        spare = [size - _LONGEST_NUMBER * c.numeric for size, c in zip(sizes, columns, strict=True)]
+        sizes[spare.index(max(spare)) if max(spare) > 4 else sizes.index(max(sizes))] -= 1
     lines = []
     for row in zip(*texts, strict=True):
         for parts in zip_longest(*map(_folded, row, sizes), fillvalue=""):
@@ -56,6 +59,11 @@ def fact_list(facts: Iterable[tuple[str, str]], width: int) -> str:
     facts = list(facts)
     margin = max(len(label) for label, _ in facts) + 2
     return "\n".join(wrapped(text, width, label.ljust(margin)) for label, text in facts)
+
+
+def labelled(label: str, lines: Iterable[str]) -> Facts:
+    """Several lines under one label."""
+    return [("" if number else label, line) for number, line in enumerate(lines)]
 
 
 def wrapped(text: str, width: int, lead: str = "") -> str:

@@ -4,11 +4,11 @@ from mdpkit.display import grids
 from mdpkit.display.answer import Answer
 from mdpkit.display.boards import Board, map_of
 from mdpkit.display.groups import Groups
+from mdpkit.display.slices import has_variables
 from mdpkit.display.summary import Summary
 from mdpkit.display.tables import Column, ends_of, fact_list, text_table, wrapped
 from mdpkit.display.view import answer_view
 from mdpkit.model.mdp import MDP
-from mdpkit.model.variables import variable_names
 
 MOST_ROWS = 24
 _ROWS_BELOW_GROUPS = 8
@@ -47,7 +47,7 @@ def is_abridged(mdp: MDP, width: int) -> bool:
 
 
 def most_rows(mdp: MDP) -> int:
-    long = mdp.n_states > MOST_ROWS and variable_names(mdp.states)
+    long = mdp.n_states > MOST_ROWS and has_variables(mdp)
     return _ROWS_BELOW_GROUPS if long else MOST_ROWS
 
 
@@ -64,7 +64,7 @@ def _maps(board: Board, summary: Summary, width: int) -> str:
     if summary.best is not None:
         blocks.append(policy_block("Best policy", summary.best))
     if grids.fits_whole(board, width):
-        values = [float(summary.number(value)) for value in summary.answer.values]
+        values = [float(summary.number(value).replace(",", "")) for value in summary.answer.values]
         blocks = [grids.letter_block(board, width), *blocks]
         blocks.append(grids.value_block(board, values, 3, width))
     return "\n".join([grids.side_by_side(blocks, width), *grids.bearings(board)])

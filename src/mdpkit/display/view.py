@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpkit.display.answer import Answer, compares_actions, is_mixed, runner_ups
-from mdpkit.display.words import action_name, percent, printable, question
+from mdpkit.display.answer import Answer, compares_actions, is_mixed, question, runner_ups
+from mdpkit.display.limits import limit_text
+from mdpkit.display.words import action_name, percent, printable
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
 
@@ -114,7 +115,8 @@ def answer_view(answer: Answer, step: int = 0) -> View:
         answer.objective.minimize,
         {
             "model": model_name(answer.mdp),
-            "question": question(answer.objective, answer.optimal, bool(answer.limits)),
+            "question": question(answer),
+            "limits": ", ".join(limit_text(kept.limit) for kept in answer.limits),
             "when": when if timed and (step or not answer.stationary) else "",
         },
         "fitted " * answer.mdp.about.fitted + answer.objective.value_name,

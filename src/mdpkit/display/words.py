@@ -14,7 +14,6 @@ from mdpkit.model.variables import Combinations, variable_names
 
 if TYPE_CHECKING:
     from mdpkit.model.mdp import MDP
-    from mdpkit.objectives.objective import Objective
 
 _ASCII_ARROWS = str.maketrans("↖↑↗←→↙↓↘", "`^/<>,v\\")
 _COUNTED = {
@@ -75,7 +74,9 @@ def parts_of(name: Any) -> tuple[Any, ...]:
 def level_text(value: Any) -> str:
     """A variable's value, without the noise in a float's last digits."""
     if isinstance(value, float):
-        return f"{value + 0.0:.{6 if abs(value) < 1000 else 10}g}"
+        typed = abs(value) >= 1000 and value == round(value, 2)
+        digits = 12 if typed else max(6, len(f"{abs(value):.0f}"))
+        return f"{value + 0.0:.{min(digits, 12)}g}"
     return printable(value, 200)
 
 
@@ -92,6 +93,11 @@ def action_heading(mdp: "MDP") -> str:
     return _bracketed([*map(printable, variable_names(mdp.actions))] or ["action"])
 
 
+def state_heading(mdp: "MDP") -> str:
+    """What `state_name` gives."""
+    return _bracketed([*map(printable, variable_names(mdp.states))] or ["state"])
+
+
 def _bracketed(parts: list[str]) -> str:
     return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
 
@@ -105,14 +111,6 @@ def listed(items: Iterable[str], most: int) -> str:
     """The first few, with commas between them, and dots for the rest."""
     first = [*islice(items, most + 1)]
     return ", ".join(first[:most] + ["..."] * (len(first) > most))
-
-
-def question(objective: "Objective", optimal: bool, limited: bool = False, of: str = "") -> str:
-    """What the values are; `of` names a model that only stands in for the truth."""
-    whose = "minimum" if objective.minimize else "maximum"
-    whose = whose if optimal or limited else "the policy's"
-    what = objective.describe() + f" of the {of}" * bool(of) + objective.manner
-    return f"{whose} {what}" + ", within limits" * limited
 
 
 def percent(chance: float, digits: int = 2) -> str:
@@ -178,6 +176,11 @@ class Digits:
         return max(self.tol * min(1.0, self.largest), 1e-12 * size)
 
 
+def grouping(value: float) -> str:
+    """The part of a format that sets thousands apart, from five digits up."""
+    return "," if abs(value) >= 10_000 else ""
+
+
 def _round(value: float, decimals: int) -> float:
     try:
         return round(value, decimals)
@@ -188,7 +191,7 @@ def _round(value: float, decimals: int) -> float:
 def _rounded(value: float, decimals: int) -> str:
     value = _round(value, decimals) + 0.0  # never -0
     if value == 0 or 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{max(decimals, 0)}f}"
+        return f"{value:{grouping(value)}.{max(decimals, 0)}f}"
     return np.format_float_scientific(value, trim="-")
 
 
@@ -196,7 +199,7 @@ def aligned(values: Iterable[float], digits: int = 3) -> list[str]:
     """Brief values with the same decimals, unless that would hide most of the small ones."""
     numbers = np.fromiter(values, float) + 0.0
     sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
-    if not len(sizes) or sizes.max() >= 1e6 or sizes.min() < max(sizes.max() / 200, 1e-3):
+    if not len(sizes) or sizes.max() >= 1e4 or sizes.min() < max(sizes.max() / 200, 1e-3):
         return [brief(number, digits) for number in numbers]
     most = max(0, min(digits, digits - 1 - math.floor(math.log10(sizes.max()))))
     decimals = next(d for d in range(most + 1) if (sizes.round(d) == sizes.round(most)).all())
@@ -205,5 +208,5 @@ def aligned(values: Iterable[float], digits: int = 3) -> list[str]:
 
 def brief(value: float, digits: int = 3) -> str:
     """A few significant digits, for a cell of a map or a label in a picture."""
-    whole = 10 ** (digits - 1) <= abs(value) < 1e6
-    return f"{value:.0f}" if whole else f"{value + 0.0:.{digits}g}"
+    whole = 10 ** (digits - 1) <= abs(value) < 1e9
+    return f"{value:{grouping(value)}.0f}" if whole else f"{value + 0.0:.{digits}g}"

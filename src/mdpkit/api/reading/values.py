@@ -53,6 +53,16 @@ class Values:
         return 0.0 - certificate.values if self.objective.minimize else certificate.values + 0.0
 
     @property
+    def reward(self) -> str | None:
+        """The named reward that the values are of; None for the model's own."""
+        return self._asked.reward if self.objective.has_rewards else None
+
+    @property
+    def sense_assumed(self) -> bool:
+        """Whether the model, and not the question, said which of more and less is better."""
+        return self._asked.minimize is None
+
+    @property
     def errors(self) -> Floats:
         """The most that each value can be off."""
         return np.broadcast_to(self._error, len(self.values))

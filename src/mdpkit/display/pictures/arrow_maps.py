@@ -7,6 +7,7 @@ import numpy as np
 
 from mdpkit.display.boards import Board, board_of
 from mdpkit.display.pictures import canvas
+from mdpkit.display.pictures.actions import draw_image, whole_scale
 from mdpkit.display.pictures.layout import Panel, Picture
 from mdpkit.display.view import View
 from mdpkit.display.words import aligned
@@ -65,7 +66,7 @@ def _draw_map(view: View, board: Board, show: str | None, axes: Any) -> None:
 
 def _draw_actions(view: View, board: Board, axes: Any) -> None:
     actions = np.append(view.actions, -1)[_sampled(board.states)]
-    canvas.action_image(axes, view.mdp, actions, **_placement(board))
+    draw_image(axes, whole_scale(view.mdp), actions, **_placement(board))
     _draw_sides(axes, board, ruled=False)
 
 

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Callable
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,12 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
-from mdpkit.display.words import action_heading, action_name, printable
+from mdpkit.display.words import action_name, printable
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.mdp import MDP
@@ -26,8 +24,6 @@ from mdpkit.sources.atomic import atomic_path
 INK, FAINT, BLANK = "#1c2430", "#b4bcc8", "#e4e7ec"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"
-_MORE_COLOURS = *COLOURS, "#882255", "#332288"
-_MOST_STEADY = 12  # actions
 VALUE_COLOURS = mpl.colormaps["viridis"].with_extremes(bad=BLANK)
 MOST_PIXELS = 400  # along one side of a heat map; a larger one is sampled
 
@@ -141,6 +137,7 @@ def colour_bar(axes: Any, image: Any, label: str = "") -> Any:
     bar = axes.figure.colorbar(image, cax=beside, label=label)
     bar.outline.set_visible(False)
     beside.tick_params(labelsize=9)
+    spell_out_thousands(beside.yaxis)
     return bar
 
 
@@ -149,44 +146,15 @@ def plain_axes(axes: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color=BLANK)
     axes.set_axisbelow(True)
+    for axis in axes.xaxis, axes.yaxis:
+        spell_out_thousands(axis)
 
 
-def action_image(
-    axes: Any, mdp: MDP, actions: Ints, used: Ints | None = None, **placement: Any
-) -> None:
-    """A grid of actions in colour, with a legend for a few of them and a scale for many.
-
-    Few actions keep their colours from one picture to the next. Of many, only the `used` have one.
-    """
-    used = np.arange(mdp.n_actions) if used is None else used
-    coloured = np.arange(mdp.n_actions) if mdp.n_actions <= _MOST_STEADY else used
-    n, heading = len(coloured), literal(action_heading(mdp), 40)
-    ordered = isinstance(mdp.actions[0], Real) if mdp.n_actions else False
-    few = n <= (len(COLOURS) if ordered else len(_MORE_COLOURS))
-    colours: Colormap = (
-        ListedColormap(_MORE_COLOURS[: max(n, 1)])
-        if few
-        else mpl.colormaps["Spectral_r"].resampled(n)
-    )
-    image = axes.imshow(
-        np.ma.masked_where(actions < 0, np.searchsorted(coloured, actions)),
-        cmap=colours.with_extremes(bad=BLANK),
-        norm=Normalize(-0.5, max(n, 1) - 0.5),
-        **placement,
-    )
-    if few:
-        key = [
-            Patch(color=_MORE_COLOURS[i], label=action_label(mdp, int(action)))
-            for i, action in enumerate(coloured)
-            if action in used
-        ]
-        axes.legend(
-            handles=key, title=heading, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-        )
-    else:
-        ticks = spaced(n, 12)
-        labels = [action_label(mdp, action) for action in coloured[ticks]]
-        colour_bar(axes, image, heading).set_ticks(ticks, labels=labels)
+def spell_out_thousands(axis: Any) -> None:
+    """Matplotlib's own "1e7" in a corner is easily missed."""
+    large = 1e4 <= np.abs(axis.get_view_interval()).max() < 1e10
+    if large and type(axis.get_major_formatter()) is ScalarFormatter:
+        axis.set_major_formatter("{x:,.12g}")
 
 
 def spaced(count: int, most: int) -> Ints:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from mdpkit.display.answer import question
 from mdpkit.display.pictures import canvas, layout
-from mdpkit.display.sweeps import sweep_traits
+from mdpkit.display.sweeps import sweep_traits, sweeps_done
 from mdpkit.display.view import Traits, contrast, model_name
-from mdpkit.display.words import counted, method_name, question, work_done
+from mdpkit.display.words import method_name, work_done
 from mdpkit.errors import ModelError
 
 _MOST_POINTS = 1000
@@ -47,7 +48,7 @@ def curves_of(runs: Iterable[Any] | Mapping[str, Any]) -> tuple[list[Curve], Tra
 def _curve(run: Any) -> tuple[Curve, Traits]:
     if isinstance(run, list) and run and all(hasattr(sweep, "change") for sweep in run):
         numbers, changes = [sweep.number for sweep in run], [sweep.change for sweep in run]
-        work = counted(numbers[-1], "plain sweep")
+        work = sweeps_done(run[-1], "plain sweep")
         return Curve("", numbers, changes, work, True), sweep_traits(run[0])
     if not hasattr(run, "residuals"):
         raise ModelError(f"A run is a solution, or a history from steps, but one is {run!r:.60}.")
@@ -55,7 +56,7 @@ def _curve(run: Any) -> tuple[Curve, Traits]:
     return Curve("", numbers_, run.residuals, work, False), {
         "model": model_name(run.mdp),
         "method": method_name(run.method),
-        "question": question(run.objective, run.optimal),
+        "question": question(run),
         "tol": f"tol {run.tol:g}",
     }
 
@@ -63,6 +64,7 @@ def _curve(run: Any) -> tuple[Curve, Traits]:
 def draw_convergence(axes: Any, curves: Sequence[Curve], common: Traits) -> None:
     """A residual of 0, which a logarithmic axis cannot show, runs off the bottom."""
     both = len({curve.plain for curve in curves}) > 1
+    dotted = all(len(curve.residuals) <= 50 for curve in curves)
     for curve, colour in zip(curves, cycle(canvas.COLOURS)):
         count, label = len(curve.residuals), canvas.literal(curve.label, 70)
         shown = np.union1d(np.arange(count)[:20], canvas.spaced(count, _MOST_POINTS))
@@ -71,7 +73,7 @@ def draw_convergence(axes: Any, curves: Sequence[Curve], common: Traits) -> None
             canvas.finite(np.array(curve.residuals, float)[shown]),
             color=colour,
             linestyle="--" if both and not curve.plain else "-",
-            marker="o" if count <= 50 else None,
+            marker="o" if dotted or count == 1 else None,
             markersize=4,
             label=f"{label} ({curve.work})" if label else curve.work,
         )
@@ -83,8 +85,8 @@ def draw_convergence(axes: Any, curves: Sequence[Curve], common: Traits) -> None
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     if curves:
-        axes.legend(
-            axes.lines, [line.get_label() for line in axes.lines], fontsize=9, edgecolor="none"
-        )
+        labels = [line.get_label() for line in axes.lines]
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15)} if len(curves) > 2 else {}
+        axes.legend(axes.lines, labels, fontsize=9, edgecolor="none", **below)
     layout.entitle(axes, common)
     canvas.plain_axes(axes)

@@ -68,7 +68,12 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
         style = {"ha": "center", "va": "center", "size": size}
         style["color"] = canvas.inks_on(colour).item()
         axes.text(x, y + 0.19, canvas.literal(state_name(mdp, state), 12), weight="bold", **style)
-        axes.text(x, y, f"{symbol} = {brief(value, 4)}", **style)
+        axes.text(
+            x,
+            y,
+            f"{symbol} = " * (len(brief(value, 4)) < 10) + brief(value, 4),
+            **style,
+        )
         if len(actions):
             chance = view.weights[own].max()
             share = f" ({percent(chance)})" * bool(chance < 1)

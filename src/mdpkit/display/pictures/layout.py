@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,9 @@ class Panel(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`slices` each have the same panels, which stand side by side unless they are `stacked`."""
+    """`slices` each have the same panels, in a row. Those of curves are `stacked` instead, and all
+    slices share their axes.
+    """
 
     slices: list[list[Panel]]
     size: tuple[float, float]  # of one panel, in inches
@@ -39,23 +42,32 @@ class Picture(NamedTuple):
 
 
 def fill_figure(figure: Figure, picture: Picture, traits: Traits) -> None:
-    grid: list[Any] = [*zip(*picture.slices, strict=True)] if picture.stacked else picture.slices
-    rows, columns = len(grid), len(grid[0])
-    width, height = picture.size
-    width = max(width * columns + 3 * picture.stacked, 5.6)
-    figure.set_size_inches(width, height * rows + 0.6)
-    cells, made = figure.add_gridspec(rows, columns), dict[tuple[int, int], Axes]()
-    for row, column in np.ndindex(rows, columns):
-        panel = grid[row][column]
-        style: dict[str, Any] = {"projection": "3d" if panel.solid else None}
-        if picture.stacked:
-            style = {"sharex": made.get((0, 0)), "sharey": made.get((row, 0))}
-        axes = made[row, column] = figure.add_subplot(cells[row, column], **style)
-        panel.draw(axes)
-        _entitle(axes, [panel.title, "" if picture.stacked and row else panel.where])
-        if picture.stacked:
+    (width, height), rows, columns = picture.size, len(picture.slices), len(picture.slices[0])
+    if picture.stacked:
+        rows, columns, width = columns, 1, width + 3
+    figure.set_size_inches(width := max(width * columns, 5.6), height * rows + 0.6)
+    if picture.stacked:
+        stack = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
+        for panels in picture.slices:
+            for axes, panel in zip(stack, panels, strict=True):
+                _draw_curve(axes, panel, {})
+        _entitle(stack[0], [_compared(stack[0]).get("where", "")])
+        for axes in stack:
             axes.label_outer()
+    else:
+        for place, panel in enumerate(chain(*picture.slices), 1):
+            axes = figure.add_subplot(
+                rows, columns, place, projection="3d" if panel.solid else None
+            )
+            panel.draw(axes)
+            _entitle(axes, [panel.title, panel.where])
     figure.suptitle(_folded(_heading(traits), 0.9 * width), size=11)
+
+
+def _draw_curve(axes: Any, panel: Panel, traits: Traits) -> None:
+    before = len(axes.lines)
+    panel.draw(axes)
+    axes.lines[before].mdpkit_traits = {**traits, "where": panel.where}
 
 
 def fill_axes(given: Any, picture: Picture, traits: Traits) -> None:
@@ -64,18 +76,20 @@ def fill_axes(given: Any, picture: Picture, traits: Traits) -> None:
     panels = [panel for panels in picture.slices for panel in panels]
     if not listed or not all(isinstance(axes, Axes) for axes in listed):
         raise ModelError(f"ax is {given!r:.80}; give Matplotlib axes, as from plt.subplots().")
+    if picture.stacked and len(listed) == 1:
+        listed *= len(picture.slices)
     if len(listed) == len(picture.slices):
         panels = [panels[0] for panels in picture.slices]
     if len(listed) != len(panels):
         counts = " or ".join(map(str, sorted({len(picture.slices), len(panels)})))
         raise ModelError(f"This picture takes {counts} axes, but ax has {len(listed)}.")
     for axes, panel in zip(listed, panels, strict=True):
-        before = len(axes.lines)
-        panel.draw(axes)
         own, last = traits, " where ".join(filter(None, [panel.title, panel.where]))
         if picture.stacked:
-            axes.lines[before].mdpkit_traits, last = {**traits, "where": panel.where}, ""
-            own = _compared(axes)
+            _draw_curve(axes, panel, traits)
+            own, last = _compared(axes), ""
+        else:
+            panel.draw(axes)
         # A sweep is mostly drawn beside others of its run, where its number is title enough.
         sweep = own.get("when", "").startswith("sweep")
         heading = [own["when"], own.get("where", "")] if sweep else _heading(own)

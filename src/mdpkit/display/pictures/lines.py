@@ -1,22 +1,26 @@
 """Values and actions as curves over a line of numbered states."""
 
-from collections.abc import Callable, Sequence
-from numbers import Real
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mdpkit.display.pictures import canvas
+from mdpkit.display.pictures.actions import Scale, as_numbers, scales
 from mdpkit.display.pictures.layout import Panel, Picture
 from mdpkit.display.view import View
 from mdpkit.display.words import action_heading
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
-from mdpkit.model.variables import Combinations, variable_names
+from mdpkit.model.variables import variable_names
 
 SIZE = 4.5, 2.5  # of a panel, in inches
 _MOST_POINTS = 2000
+_DASHES = "-", "--", ":", "-."
+_MOST_CHANCES = len(_DASHES)  # actions whose probabilities are drawn as curves
 _MOST_SWINGS = 8  # values that cross their whole range more often are not a curve
 
 
@@ -63,10 +67,13 @@ def curve_panels(
         axes.plot(places[states], values, color=_next_colour(axes), marker=marker, markersize=4)
         finish(axes, label, np.isnan(values).all() and "every value here is infinite")
 
-    def draw_policy(axes: Any) -> None:
-        _draw_actions(axes, view, places, states)
+    def draw_policy(scale: Scale, axes: Any) -> None:
+        if view.uneven and view.mdp.n_actions <= _MOST_CHANCES:
+            _draw_chances(axes, view, places, states)
+            return finish(axes, "probability", None)
+        _draw_actions(axes, view, scale, places, states)
         idle = (view.actions[states] < 0).all() and "no action is taken here"
-        finish(axes, canvas.literal(action_heading(view.mdp), 40), idle)
+        return finish(axes, scale.heading, idle)
 
     def finish(axes: Any, label: str, excuse: Any) -> None:
         axes.set_ylabel(label)
@@ -75,21 +82,39 @@ def curve_panels(
         if excuse:
             canvas.say(axes, excuse)
 
-    return [Panel("values", draw_values, where=where), Panel("policy", draw_policy, where=where)]
+    policy = [Panel("policy", partial(draw_policy, s), where=where) for s in scales(view.mdp)]
+    return [Panel("values", draw_values, where=where), *policy]
 
 
 def _next_colour(axes: Any) -> str:
-    curves = sum(line.get_color() != canvas.FAINT for line in axes.lines)
-    return canvas.COLOURS[curves % len(canvas.COLOURS)]
+    used = {line.get_color() for line in axes.lines} - {canvas.FAINT}
+    return canvas.COLOURS[len(used) % len(canvas.COLOURS)]
 
 
-def _draw_actions(axes: Any, view: View, places: Floats, states: Ints) -> None:
-    mdp, heights = view.mdp, _numbers(view.mdp.actions)
-    if heights is None or mdp.about.action_words or mdp.n_actions < 4:
-        heights, ticks = np.arange(mdp.n_actions, dtype=float), canvas.spaced(mdp.n_actions, 12)
-        axes.set_yticks(ticks, [canvas.action_label(mdp, action) for action in ticks])
-        axes.set_ylim(-0.5, max(mdp.n_actions, 1) - 0.5)
+def _draw_chances(axes: Any, view: View, places: Floats, states: Ints) -> None:
+    mdp, colour = view.mdp, _next_colour(axes)
+    chances = np.where(view.actions[:, None] < 0, np.nan, pair_table(mdp, view.weights))[states]
+    curves = [
+        axes.plot(
+            places[states], chance, dashes, color=colour, marker="o" * (len(states) <= 60), ms=3
+        )[0]
+        for chance, dashes in zip(chances.T, _DASHES, strict=False)
+    ]
+    axes.set_ylim(-0.03, 1.03)
+    if len(axes.lines) == len(curves):
+        labels = [canvas.action_label(mdp, action) for action in range(mdp.n_actions)]
+        title = canvas.literal(action_heading(mdp), 40)
+        axes.legend(curves, labels, title=title, frameon=False, fontsize=9)
+
+
+def _draw_actions(axes: Any, view: View, scale: Scale, places: Floats, states: Ints) -> None:
+    mdp = view.mdp
+    if scale.numbers is None or scale.size < 4:
+        heights, ticks = scale.levels.astype(float), canvas.spaced(scale.size, 12)
+        axes.set_yticks(ticks, [*map(scale.label, ticks.tolist())])
+        axes.set_ylim(-0.5, max(scale.size, 1) - 0.5)
     else:
+        heights = scale.numbers[scale.levels]
         axes.yaxis.set_major_locator(canvas.round_ticks(heights, "auto"))
     shown, size = np.isin(mdp.rows.row_states, states), 5 if len(states) <= 60 else 3
 
@@ -107,23 +132,9 @@ def _draw_actions(axes: Any, view: View, places: Floats, states: Ints) -> None:
         axes.annotate(note, (1, 1), xycoords="axes fraction", ha="right", va="bottom", size=8)
     if (ties := view.ties & shown).any():
         dots(ties, color=canvas.FAINT, label="as good", zorder=1.5)
-        axes.legend(frameon=False, fontsize=9, handletextpad=0)
+        axes.legend(handles=axes.lines[-1:], frameon=False, fontsize=9, handletextpad=0)
 
 
 def _places(mdp: MDP) -> Floats | None:
     axes = mdp.about.axes
-    return _numbers(axes[0].points if len(axes) == 1 else mdp.states) if len(axes) < 2 else None
-
-
-def _numbers(names: Sequence[Any]) -> Floats | None:
-    """The names as numbers, even if a file gave them as text."""
-    if isinstance(names, range):
-        return np.arange(names.start, names.stop, names.step, dtype=float)
-    if isinstance(names, Combinations) and len(names.variables) == 1:
-        (column,) = names.columns().values()
-        return None if column.dtype.kind == "U" else column.astype(float)
-    try:
-        numbers = np.array(names, float) if names and isinstance(names[0], Real | str) else None
-    except (TypeError, ValueError):
-        return None
-    return numbers if numbers is not None and np.isfinite(numbers).all() else None
+    return as_numbers(axes[0].points if len(axes) == 1 else mdp.states) if len(axes) < 2 else None

@@ -40,12 +40,19 @@ def _draw_bars(axes: Any, view: View, order: Ints) -> None:
     mdp, policy, values = view.mdp, view.actions, view.values[order]
     bars = axes.barh(np.arange(len(order)), np.nan_to_num(canvas.finite(values)), color="#56b4e9")
     axes.bar_label(bars, [brief(value, 4) for value in values], padding=3, size=8)
-    axes.set_yticks(range(len(order)), [canvas.literal(state_name(mdp, s)) for s in order])
+    axes.set_yticks(
+        range(len(order)), [canvas.literal(_compact(state_name(mdp, s)), 48) for s in order]
+    )
     axes.set(xlabel=view.value_name, ylim=(len(order) - 0.4, -0.6), xmargin=0.12)
     actions = axes.secondary_yaxis("right")
     actions.set_yticks(range(len(order)), [canvas.action_label(mdp, a) for a in policy[order]])
     actions.set_ylabel("likeliest " * view.mixed + "action")
     canvas.plain_axes(axes)
+
+
+def _compact(name: str) -> str:
+    """The names of boards differ only in a few cells, which may be the last."""
+    return name.replace(", ", ",") if len(name) > 24 else name
 
 
 def _draw_action_counts(axes: Any, view: View) -> None:

@@ -9,15 +9,16 @@ import numpy as np
 from matplotlib.patheffects import withStroke
 
 from mdpkit.display.pictures import canvas, lines, surfaces
+from mdpkit.display.pictures.actions import Scale, draw_image, scales
 from mdpkit.display.pictures.layout import Panel, Picture
 from mdpkit.display.slices import Slice
 from mdpkit.display.view import View
-from mdpkit.display.words import level_text
+from mdpkit.display.words import brief, level_text
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.coordinates import Coordinate
 
-_MOST_SLICES, _MOST_MARKS = 6, 24
+_MOST_SLICES, _MOST_MARKS, _MOST_COUNTED = 6, 24, 21
 _OUTLINE = [withStroke(linewidth=1.5, foreground="white")]
 
 
@@ -135,13 +136,13 @@ def _planes(
     is_map = not solid and all(any(v is side for side in whole.plane or ()) for v in plane)
     is_map = is_map and all(v.levels.dtype.kind == "i" for v in plane)
 
-    def draw(part: Slice, shows: str, axes: Any) -> None:
-        if shows == "values" and axes.name == "3d" and solid:
+    def draw(part: Slice, of_actions: Scale | None, axes: Any) -> None:
+        if of_actions is None and axes.name == "3d" and solid:
             return surfaces.draw_surface(axes, plane, _heights(view, part))
         table, extent = _table(plane, np.flatnonzero(part.inside))
         placement = {"extent": extent, "origin": "lower", "interpolation": "nearest"}
         placement["aspect"] = "equal" if is_map else "auto"
-        if shows == "values":
+        if of_actions is None:
             values = np.where(table < 0, np.nan, canvas.finite(view.values[table]))
             scale = canvas.value_scale(view.values[shown])
             image = axes.imshow(values, cmap=canvas.VALUE_COLOURS, norm=scale, **placement)
@@ -150,13 +151,15 @@ def _planes(
                 canvas.say(axes, "every value here is infinite")
         else:
             actions = np.where(table < 0, -1, view.actions[table])
-            canvas.action_image(axes, view.mdp, actions, used[used >= 0], **placement)
+            draw_image(axes, of_actions, actions, used[used >= 0], **placement)
             if (actions < 0).all():
                 canvas.say(axes, "no action is taken here")
         if is_map:
             _mark_ends(axes, view, plane)
         _name_axis(axes.xaxis, plane[0])
         _name_axis(axes.yaxis, plane[1])
+        if of_actions and not is_map:
+            _rule_cells(axes, plane)
         axes.yaxis.set_inverted(is_map and whole.is_row(plane[1]))
         return None
 
@@ -164,12 +167,28 @@ def _planes(
         quantity = view.value_name + canvas.infinite_note(view.values[np.flatnonzero(part.inside)])
         raised = solid and _has_surface(view, part)
         return [
-            Panel("values", partial(draw, part, "values"), quantity, part.caption, raised),
-            Panel("policy", partial(draw, part, "policy"), view.actions_name, part.caption),
+            Panel("values", partial(draw, part, None), quantity, part.caption, raised),
+            *(
+                Panel("policy", partial(draw, part, scale), view.actions_name, part.caption)
+                for scale in scales(view.mdp)
+            ),
         ]
 
     tall = is_map and len(plane[1].levels) > 1.3 * len(plane[0].levels)
     return Picture([*map(panels, parts)], (4, 5) if tall else (5, 3.8))
+
+
+def _rule_cells(axes: Any, plane: Sequence[Coordinate]) -> None:
+    """Where there are few, so that each can be looked up as in a table."""
+    if all(map(_is_countable, plane)):
+        for axis, variable in zip((axes.xaxis, axes.yaxis), plane, strict=True):
+            axis.set_ticks(_places(variable)[1:] - 0.5, minor=True)
+        axes.grid(which="minor", color="white", linewidth=0.6)
+        axes.tick_params(which="minor", length=0)
+
+
+def _is_countable(variable: Coordinate) -> bool:
+    return len(variable.levels) <= _MOST_COUNTED and bool((np.diff(_places(variable)) == 1).all())
 
 
 def _mark_ends(axes: Any, view: View, plane: Sequence[Coordinate]) -> None:
@@ -215,11 +234,14 @@ def _places(variable: Coordinate) -> Floats:
 def _name_axis(axis: Any, variable: Coordinate) -> None:
     axis.set_label_text(canvas.literal(variable.name))
     places = _places(variable)
-    if variable.numeric and len(places) > 7:
-        axis.set_major_locator(canvas.round_ticks(places, 7))
+    crowded = len(places) > 7 or np.diff(places).min(initial=np.inf) < np.ptp(places) / 12
+    if variable.numeric and crowded and not _is_countable(variable):
+        axis.set_major_locator(canvas.round_ticks(places, 5 if places.max() >= 1e4 else 7))
+        canvas.spell_out_thousands(axis)
         return
-    ticks = canvas.spaced(len(places), 12)
+    ticks = canvas.spaced(len(places), _MOST_COUNTED if variable.numeric else 12)
+    axis.set_tick_params(**({"labelsize": 8} if len(ticks) > 12 else {}))
     levels = variable.levels[ticks]
-    words = [canvas.literal(f"{v:.4g}" if isinstance(v, float) else level_text(v)) for v in levels]
-    slanted = axis.axis_name == "x" and sum(map(len, words)) > 36
+    words = [canvas.literal(brief(v, 4) if isinstance(v, float) else level_text(v)) for v in levels]
+    slanted = axis.axis_name == "x" and sum(map(len, words)) > 42
     axis.set_ticks(places[ticks], words, **({"rotation": 30, "ha": "right"} if slanted else {}))
