@@ -24,3 +24,18 @@ def test_whatever_takes_a_discount_answers_gamma(function):
 def test_so_does_the_command_line(command, capsys):
     assert main(command.split()) == 2
     assert "give --discount 0.9" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("call", "cure"),
+    [
+        (lambda: mk.solve("FrozenLake-v1", 0.9), "by name, as in discount=0.9"),
+        (lambda: mk.textbook.value_iteration("FrozenLake-v1", discount=0.9), "gamma=0.9"),
+        (lambda: mk.evaluate("FrozenLake-v1", "uniform", horizn=3), "choose from discount"),
+        (lambda: mk.play("FrozenLake-v1", n_episodes=9), "except episodes, seed"),
+        (lambda: mk.solve(mk.examples.student()).plot(colour="red"), "choose from kind"),
+    ],
+)
+def test_a_misplaced_argument_is_told_its_cure(call, cure):
+    with pytest.raises(mk.ModelError, match=cure):
+        call()

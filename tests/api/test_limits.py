@@ -132,7 +132,9 @@ def test_a_frontier_says_at_what_price_the_policy_changes(mdp, tmp_path):
     assert corners[1].q[0] == pytest.approx([27, 30, 31])
     expected = [[0, 0, 3, np.inf], [30, 10, 1, 3], [40, 20, 0, 1]]
     assert corners.to_frame()[:, :4].to_numpy() == pytest.approx(np.array(expected), abs=1e-6)
-    assert "0 0 0 3 or more 1 10 30 1 to 3 2 20 40 0 to 1" in " ".join(repr(corners).split())
+    assert "0 0 0 3 or more s: rest 1 10 30 1 to 3 s: work 2 20 40 0 to 1 s: rush" in " ".join(
+        repr(corners).split()
+    )
     totals, prices = corners.plot(path=tmp_path / "frontier.png").axes
     assert totals.lines[0].get_xydata() == pytest.approx(
         np.array([[0, 0], [10, 30], [20, 40]]), abs=1e-6

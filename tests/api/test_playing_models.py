@@ -95,3 +95,29 @@ def test_the_environment_of_a_model_says_when_it_replaces_an_action(caplog):
     score = mk.play(mk.to_env(student), lambda position: pub, episodes=2, max_steps=3)
     assert np.all(score.returns == -3)
     assert caplog.text.count("has no action 'pub'") == 1
+
+
+def ring():
+    rows = [
+        {"state": s, "action": "go", "to": to, "p": 1, "reward": 0, "reward:time": 1}
+        for s, to in ("ab", "bc", "ca")
+    ]
+    return mk.from_table(rows, start="a", discount=0.9)
+
+
+@pytest.mark.parametrize("horizon", [None, 10])
+def test_with_reach_a_total_ends_at_the_target_and_play_goes_on(horizon):
+    best = mk.solve(ring(), reach=["c"], horizon=horizon)
+    assert best.total("time") == pytest.approx(2)
+    assert mk.play(ring(), best, episodes=1, max_steps=5).lengths.tolist() == [5]
+
+
+@pytest.mark.parametrize("policy", [None, "random", lambda state: "go"])
+def test_an_episode_may_start_at_its_end(policy):
+    mdp = mk.from_table([("a", "go", "end", 1, 1)], start={"a": 0.5, "end": 0.5})
+    assert set(mk.play(mdp, policy, episodes=20).returns) == {0, 1}
+
+
+def test_a_changing_model_is_pointed_to_simulate():
+    with pytest.raises(mk.ModelError, match="simulate"):
+        mk.play([ring(), ring().replace(rewards="time")])

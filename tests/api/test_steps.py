@@ -130,3 +130,34 @@ def test_policy_iteration_improves_although_theta_is_zero():
 def test_sweeps_is_not_ignored(method):
     with pytest.raises(mk.ModelError, match="max_sweeps=3"):
         mk.steps(mk.examples.student(), method=method, sweeps=3)
+
+
+@pytest.mark.parametrize(("discount", "theta"), [(0.9, 1e-4), (0.5, 1e-8)])
+def test_theta_is_the_books(discount, theta):
+    P, R = mk.from_gym("FrozenLake-v1").to_arrays()
+    V, sweeps, delta = np.zeros(len(P)), 0, np.inf
+    while delta >= theta:
+        new = (R + discount * P @ V).max(axis=1)
+        V, sweeps, delta = new, sweeps + 1, np.abs(new - V).max()
+    assert len(mk.steps("FrozenLake-v1", discount=discount, theta=theta)) == sweeps
+
+
+def test_the_usual_theta_follows_tiny_rewards():
+    tiny = mk.from_table([("a", "stay", "a", 1, 1e-9)], discount=0.5)
+    assert mk.steps(tiny)[-1].values[0] == pytest.approx(2e-9, rel=1e-2, abs=0)
+
+
+@pytest.mark.parametrize("method", ["policy_iteration", "truncated_policy_iteration"])
+def test_policy_iteration_goes_on_while_tiny_values_change_the_policy(method):
+    corridor = mk.examples.gridworld("S" + "." * 20 + "G", step_reward=0, goal_reward=1)
+    last = mk.steps(corridor, discount=0.1, method=method)[-1]
+    assert last.settled
+    assert (last.policy[:-1, corridor.actions.index("right")] == 1).all()
+
+
+def test_solve_improves_on_a_mixed_policys_values():
+    """One improvement of the uniform policy is optimal here, and another confirms it."""
+    asked = {"method": "policy_iteration", "discount": 0.9}
+    history = mk.steps("FrozenLake-v1", **asked)
+    assert "1 improvement" in " ".join(repr(history).split())
+    assert mk.solve("FrozenLake-v1", initial_policy="uniform", **asked).iterations <= 2

@@ -51,3 +51,9 @@ def test_nothing_else_runs_a_program(mdpkit):
         mk.load("shop.py")
     assert mdpkit("evaluate machine.csv --policy shop.py").status == 2
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("more", ["", "model = Mouse()"])
+def test_an_environment_is_pointed_to_explore(mdpkit, tmp_path, more):
+    (tmp_path / "maze.py").write_text(f"class Mouse:\n    reset = step = None\n{more}")
+    assert "mk.explore(" in mdpkit("solve maze.py").err

@@ -168,3 +168,24 @@ def test_a_numbered_action_does_not_pass_for_a_probability():
 def test_a_step_needs_a_horizon():
     with pytest.raises(mk.ModelError, match="without a horizon"):
         mk.solve(mk.examples.student()).plot(step=3)
+
+
+def test_curves_take_a_label_and_sweeps_tell_truncated_runs_apart():
+    mdp, (_, axes) = mk.examples.gambler(8), pyplot.subplots()
+    for name in "mine", "yours":
+        mk.solve(mdp).plot(ax=axes, label=name)
+    assert legend(axes) == ["mine", "yours"]
+    runs = [mk.steps(mdp, method="truncated_policy_iteration", sweeps=n) for n in (2, 5)]
+    labels = legend(mk.plot_convergence(runs).axes[0])
+    assert [label.split(" (")[0] for label in labels] == ["2 sweeps a policy", "5 sweeps a policy"]
+
+
+def test_a_soft_choice_between_few_actions_is_drawn_as_probabilities():
+    soft = mk.solve(mk.examples.machine_replacement(12), temperature=3)
+    curves = [line.get_ydata() for line in soft.plot().axes[1].lines]
+    assert np.transpose(curves) == pytest.approx(soft.probabilities)
+
+
+def test_a_tangle_is_not_drawn_as_a_graph():
+    rows = [(s, "go", to, 0.1, 1) for s in "abcdefghij" for to in "abcdefghij"]
+    assert suitable_kind(answer_view(mk.solve(mk.from_table(rows, discount=0.5)))) == "ranking"

@@ -1,7 +1,9 @@
 import pytest
+from rich.cells import cell_len
 
 import mdpkit as mk
 from mdpkit.display.summary import Summary
+from mdpkit.display.tables import Column, text_table
 
 
 def test_a_lake_shows_its_value_arrows_and_step_limit():
@@ -47,3 +49,13 @@ def test_a_loss_below_the_error_bound_is_not_called_optimal():
     best = mk.solve(mdp)
     facts = dict(Summary(mk.evaluate(mdp, others | {"s": "reckless"}), best=best).facts)
     assert facts["Loss"].startswith("at most")
+
+
+@pytest.mark.parametrize("letter", ["x", "終"])
+def test_long_names_fold_and_numbers_do_not(letter):
+    columns = [Column("name", [letter * 90, "b"]), Column("value", ["1,234,567.891011", "1"], True)]
+    lines = text_table(columns, 40).splitlines()
+    assert max(map(cell_len, lines)) <= 40
+    assert "".join(lines).count(letter) == 90
+    assert cell_len(lines[1]) == cell_len(lines[-1])
+    assert lines[1].endswith("  1,234,567.891011")

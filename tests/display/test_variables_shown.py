@@ -75,3 +75,25 @@ def test_a_default_slice_holds_states(tmp_path):
     assert found.plot(path=tmp_path / "plot.png").axes[0].images[0].get_array().count()
     with pytest.raises(mk.ModelError, match="no state with c = 1"):
         found.plot(at={"c": 1})
+
+
+def test_each_of_many_action_variables_has_its_own_axis(tmp_path):
+    sizes = np.geomspace(1, 1000, 10)
+
+    def rule(k, new, leave):
+        return {"k": k, "reward": -abs(new - k) + leave * (k - 50)}
+
+    action = {"new": sizes, "leave": [0, 1]}
+    best = mk.solve(mk.from_rules(rule, state={"k": sizes}, action=action, discount=0.5))
+    _, new, leave = best.plot(path=tmp_path / "plot.svg").axes
+    assert (new.get_ylabel(), leave.get_ylabel()) == ("new", "leave")
+    assert new.lines[0].get_ydata() == pytest.approx(sizes)
+    assert leave.lines[0].get_ydata().tolist() == (sizes > 50).tolist()
+
+
+def test_gymnasiums_own_variables_are_used():
+    """Sutton and Barto, figure 5.2; and the taxi's passenger waits at the top left."""
+    assert ["12", "0", "4 to 6", "stick"] in groups(mk.solve("Blackjack-v1"))[1]
+    caption, rows = groups(mk.solve("Taxi-v4"))
+    assert "passenger = red" in caption
+    assert ["0", "pick up", "west", "south"] in rows

@@ -1,3 +1,4 @@
+import gymnasium
 import gymnasium as gym
 import pytest
 from PIL import Image
@@ -60,3 +61,23 @@ def test_refusals_give_the_reason(env, options, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(mk.ModelError, match=words):
         mk.play(env, "random", **options)
+
+
+def test_a_course_environment_that_only_prints_can_be_watched(capsys):
+    class Printing(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+        def reset(self, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, 1, True, False, {}
+
+        def render(self):
+            print("[@]")
+
+    mk.play(Printing(), "random", render=True)
+    assert capsys.readouterr().out == "[@]\n[@]\n"
+    Printing.metadata = {"render_modes": ["ansi"]}
+    with pytest.raises(mk.ModelError, match=r'render_mode="ansi".*trace=True'):
+        mk.play(Printing(), "random", render=True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from mdpkit.api.arguments import as_model
 from mdpkit.api.solution import Solution
 from mdpkit.api.solve import solve
 from mdpkit.model.mdp import MDP
@@ -25,7 +26,8 @@ def best_solution(env: Any, *, bins: Any = None, **make_kwargs: Any) -> Solution
     For an exact model, that is the best policy within the step limit; for a grid model, the best
     stationary one. `bins` are as for `discretize`, and other keywords go to `gymnasium.make`.
     """
-    mdp = env if isinstance(env, MDP) else default_model(env, bins=bins, **make_kwargs)
+    given = isinstance(env, MDP | list)
+    mdp = as_model(env) if given else default_model(env, bins=bins, **make_kwargs)
     return solve_for_play(mdp, mdp.about.step_limit)
 
 

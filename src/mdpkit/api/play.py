@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 
+from mdpkit.api.arguments import as_model
 from mdpkit.api.best_play import default_model, solve_for_play, with_step_limit
 from mdpkit.api.narration import in_names
 from mdpkit.api.solution import Solution
@@ -66,7 +67,13 @@ def play(
     seed = secrets.randbits(32) if seed is None else checked_count(seed, "seed", least=0)
     if max_steps is not None:
         max_steps = checked_count(max_steps, "max_steps", least=1)
-    model, mode = env if isinstance(env, MDP) else None, render_mode(render, record)
+    model = as_model(env) if isinstance(env, MDP | list) else None
+    if model is not None and model.periods is not None:
+        raise ModelError(
+            "play needs a model that is the same at every step, but this one changes. For its "
+            "episodes, use solve(mdp).simulate()."
+        )
+    mode = render_mode(render, record)
     learn = make_learner(policy, model) if train else None
 
     with ExitStack() as stack:
@@ -105,11 +112,12 @@ def play(
 
 
 def _title(mdp: MDP) -> str:
-    if mdp.about.approximate and mdp.about.title == mdp.about.name:
-        return printable(mdp.about.name)
-    if mdp.about.approximate:
-        return f"{mdp.about.stand_in.capitalize()} of {printable(mdp.about.name or 'samples')}"
-    return f"Model {printable(mdp.about.name)}".rstrip()
+    name, kind = printable(mdp.about.name), mdp.about.stand_in.capitalize()
+    if not kind:
+        return f"Model {name}".rstrip()
+    if not name:
+        return kind + " of samples" * mdp.about.fitted
+    return name if mdp.about.title == mdp.about.name else f"{kind} of {name}"
 
 
 def _playable(source: Any, mode: str | None, make_kwargs: dict[str, Any]) -> Any:

@@ -107,9 +107,12 @@ class Asked(NamedTuple):
             )
         if self.average or (temperature and (self.until is not None or self.reach is not None)):
             kind = "average" if self.average else "reach" if self.until is None else "until"
+            aside = f" {setting('uncertainty', False)} sets this model's intervals aside."
             raise ModelError(
                 f"{'A temperature' if temperature else 'Uncertainty'} cannot be combined with "
                 f"{setting(kind)}. Ask for the reward with a discount below 1, or a horizon."
+                + aside
+                * isinstance(uncertainty, OwnIntervals)
             )
         if temperature and isinstance(plain, Total):
             raise ModelError(
@@ -125,7 +128,7 @@ class Asked(NamedTuple):
 
     def _uncertainty(self, mdp: MDP) -> Uncertainty | None:
         given, own = self.uncertainty, mdp.doubt is not None and mdp.doubt.low is not None
-        if isinstance(given, Confidence) and mdp.periods is not None:
+        if isinstance(given, Confidence) and mdp.periods is not None and mdp.about.fitted:
             raise ModelError(
                 "Confidence holds jointly over the counts of one model, not of one for each step. "
                 f"Give one model, and {setting('horizon')}."

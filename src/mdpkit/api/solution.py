@@ -61,7 +61,8 @@ class Solution(Visits):
         """A named reward's value from the start, under this policy and question, proved to `tol`.
 
         `terminal_values` belong to the reward that was solved for, and count for no other. Entropy
-        does not count, and uncertain probabilities are those of `worst_model`.
+        does not count, and uncertain probabilities are those of `worst_model`. With `reach`, it
+        counts up to the target, or an avoided state.
         """
         from mdpkit.api.solve import evaluate
 
@@ -79,8 +80,12 @@ class Solution(Visits):
             )
         asked = Asked(reward=name, temperature=0, uncertainty=False).completed(self._asked)
         asked = asked._replace(horizon=self.objective.horizon)
+        model, stops = self._played, self.objective.absorbing
+        if self._asked.reach is not None and stops is not None:  # it ends where `simulate` ends
+            model = model.keeping(np.flatnonzero(~stops[model.rows.row_states]))
+            asked = asked._replace(discount=1.0)
         found = evaluate(
-            self._played, self, **asked._asdict(), tol=self.tol, threads=self._settings.threads
+            model, self, **asked._asdict(), tol=self.tol, threads=self._settings.threads
         )
         return cast(float, found.start_value)
 

@@ -97,5 +97,6 @@ def question(answer: Answer, of: str = "") -> str:
     """What the values are; `of` names a model that only stands in for the truth."""
     whose = "minimum" if answer.objective.minimize else "maximum"
     whose = whose if answer.optimal or answer.limits else "the policy's"
-    what = quantity(answer) + f" of the {of}" * bool(of) + answer.objective.manner
+    where = f" {'of' if answer.objective.horizon is None else 'in'} the {of}" * bool(of)
+    what = quantity(answer) + where + answer.objective.manner
     return f"{whose} {what}" + ", within limits" * bool(answer.limits)

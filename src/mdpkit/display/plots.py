@@ -109,4 +109,4 @@ def suitable_kind(view: View) -> str:
         return "surface" if sections.is_smooth(view) else "section"
     if lines.is_curve(view):
         return "line"
-    return "graph" if mdp.n_states <= graphs.MOST_STATES else "ranking"
+    return "graph" if graphs.is_legible(view) else "ranking"

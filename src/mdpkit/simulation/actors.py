@@ -68,13 +68,17 @@ def make_model_actor(policy: Any, mdp: MDP, env: Any, seed: int, limit: int | No
     offered = lru_cache(_MOST_REMEMBERED)(lambda state: action_mask(mdp, state).tobytes())
 
     def choose(state: int, step: int) -> int:
-        if mdp.rows.terminal[state]:  # a start, where any action ends the episode
-            return 0
         if not offered(state)[action := ask(state, step)]:
             raise missing_action(mdp, state, mdp.actions[action])
         return int(action)
 
-    return Actor(choose)
+    return Actor(_unless_ended(choose, mdp))
+
+
+def _unless_ended(choose: Choose, mdp: MDP) -> Choose:
+    """A model's episode may start in a terminal state, where any action ends it."""
+    ended = mdp.rows.terminal.item
+    return lambda state, step: 0 if ended(state) else choose(state, step)
 
 
 def _checked(choose: Choose, space: Any) -> Choose:
@@ -128,6 +132,8 @@ def _follow(plan: TabularPolicy, env: Any, rng: random.Random) -> Choose:
         mixed = table.dtype.kind == "f"
         choose = _sampler(table, mdp, actions, rng) if mixed else _reader(table, mdp, actions)
 
+    if _own(env) and mdp.rows.terminal.any():
+        choose = _unless_ended(choose, mdp)
     observer = None if _own(env) else mdp.about.controller
     if isinstance(observer, Unlinked):
         observer.act()

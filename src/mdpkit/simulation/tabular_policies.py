@@ -45,9 +45,8 @@ class TabularPolicy(NamedTuple):
         policy, mdp = self
         if policy.rule().dtype.kind == "f":
             return pair_table(mdp, policy.weights())
-        if policy.stationary:  # at a target, any action will do
-            policy = Policy(mdp.rows, mdp.rows.first_rows(policy.weights() > 0))
-        return action_table(policy, mdp)
+        table = action_table(policy, mdp)  # at a target, any action will do
+        return np.where(table < 0, np.append(mdp.row_actions, -1)[mdp.rows.first_rows()], table)
 
     def for_model(self, exact: MDP, horizon: int | None) -> NDArray[Any]:
         """This policy as `evaluate` takes it for `exact`, the model of the environment played."""

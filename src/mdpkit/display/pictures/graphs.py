@@ -15,7 +15,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, owners
 
 FEW_STATES = 7  # a graph is the best picture up to here
-MOST_STATES = 10
+_MOST_STATES, _MOST_MOVES = 10, 49  # unless it is asked for
 _LEGIBLE_STATES = 30
 _MOST_LABELS = 24
 _MOST_LINES = 3  # in one label
@@ -23,6 +23,10 @@ _BOX = np.array([1.1, 0.68])
 _GREY = "#77808f"
 
 Move = dict[int, float]  # from one state to another: the pairs that can make it, and their chances
+
+
+def is_legible(view: View) -> bool:
+    return view.mdp.n_states <= _MOST_STATES and len(_moves(view)) <= _MOST_MOVES
 
 
 def graph_picture(view: View, _show: str | None) -> Picture:
