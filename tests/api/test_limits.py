@@ -131,7 +131,7 @@ def test_a_frontier_says_at_what_price_the_policy_changes(mdp, tmp_path):
     assert [corner.action("s") for corner in corners] == ["rest", "work", "rush"]
     assert corners[1].q[0] == pytest.approx([27, 30, 31])
     expected = [[0, 0, 3, np.inf], [30, 10, 1, 3], [40, 20, 0, 1]]
-    assert corners.to_frame()[:, :4].to_numpy() == pytest.approx(np.array(expected), abs=1e-6)
+    assert corners.to_frame().to_numpy() == pytest.approx(np.array(expected), abs=1e-6)
     assert "0 0 0 3 or more s: rest 1 10 30 1 to 3 s: work 2 20 40 0 to 1 s: rush" in " ".join(
         repr(corners).split()
     )
@@ -146,7 +146,7 @@ def test_a_frontier_in_the_other_senses(mdp, tmp_path):
     corners = mk.frontier(
         mdp, "reward", "spend", minimize=True, maximize="spend", discount=1, average=True
     )
-    assert corners.to_frame()[:, :4].to_numpy() == pytest.approx(
+    assert corners.to_frame().to_numpy() == pytest.approx(
         np.array([[0, 0, 0, 2], [4, 2, 2, np.inf]])
     )
     assert corners[1].bias == pytest.approx([0])

@@ -80,7 +80,10 @@ def test_the_start_may_be_variables(mdpkit):
 
 
 def test_a_frontier_says_what_each_corner_does(mdpkit):
-    found = mdpkit("frontier shop.csv reward spend --discount 0.5 --start open --json").json
+    found = mdpkit(
+        "frontier shop.csv reward spend --discount 0.5 --start open --json -o f.csv"
+    ).json
+    assert Path("f.csv").read_text().endswith(",1,open: advertise\n")
     assert [c["newly_chosen"] for c in found["corners"]] == ["open: wait", "open: advertise"]
 
 

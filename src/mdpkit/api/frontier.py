@@ -33,9 +33,7 @@ class Frontier(list[Solution]):
         self.names = names
 
     def to_frame(self) -> "polars.DataFrame":
-        """A row for each corner: its two totals, the prices between which it is the best, its
-        number and, in a small model, the choices that the one before does not make.
-        """
+        """A row for each corner: its two totals, and the prices between which it is the best."""
         import polars
 
         trade = Trade(self, self.names)
@@ -44,8 +42,6 @@ class Frontier(list[Solution]):
             "price_from": trade.lowest_prices,
             "price_to": trade.highest_prices,
         }
-        others["corner"] = range(len(self))
-        others["newly_chosen"] = [*map(trade.new_choices, range(len(self)))]
         if stand_in := self[0].mdp.about.stand_in:
             others["values_of"] = [stand_in] * len(self)
         return polars.DataFrame(totals | {"_" * (k in totals) + k: v for k, v in others.items()})

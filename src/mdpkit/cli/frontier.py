@@ -15,13 +15,18 @@ def list_frontier(given: SimpleNamespace) -> None:
     mdp = Source.of(given, minimize=None).model  # --minimize is about FIRST alone
     keywords = solve_keywords(given)
     corners = frontier(mdp, given.first, given.second, maximize=given.high or (), **keywords)
+    trade = Trade(corners, corners.names)
     if given.output:
+        import polars
+
         from mdpkit.sources.table.output import write_table
 
-        write_table(corners.to_frame(), given.output, given.force)
+        frame, numbers = corners.to_frame(), range(len(corners))
+        listed = {"corner": numbers, "newly_chosen": [*map(trade.new_choices, numbers)]}
+        added = polars.DataFrame({"_" * (k in trade.names) + k: v for k, v in listed.items()})
+        write_table(frame.hstack(added), given.output, given.force)
     if given.plot:
         corners.plot(path=given.plot)
-    trade = Trade(corners, corners.names)
     if given.json:
         terminal.show_json(as_json.of_frontier(trade))
     else:
