@@ -72,3 +72,27 @@ def test_realised_rewards_average_to_the_value(make):
 def test_wrong_arguments_are_refused(wrong):
     with pytest.raises(mk.ModelError):
         mk.solve(line()).simulate(**wrong)
+
+
+def test_named_rewards_are_those_of_the_same_steps():
+    best = mk.solve(mk.examples.perishable(life=1, max_order=4))
+    days = best.simulate(20, 30, seed=0, rewards=["lost", "expired"])
+    assert days.drop("lost", "expired").equals(best.simulate(20, 30, seed=0))
+    assert days["lost"].n_unique() > 3
+    assert (days["cost"] == 3 * days["order"] + 5 * days["lost"] + 7 * days["expired"]).all()
+    unseeded = best.simulate(20, 30, rewards="lost")
+    assert ((unseeded["cost"] - 3 * unseeded["order"] - 5 * unseeded["lost"]) % 7 == 0).all()
+
+
+def test_a_tables_named_rewards_are_simulated_too():
+    rows = [
+        {"state": s, "action": "go", "to": to, "p": 0.5, "reward": 1, "reward:wear": wear}
+        for s, wear in [("a", 2), ("b", 3)]
+        for to in "ab"
+    ]
+    days = mk.solve(mk.from_table(rows), horizon=9, terminal_values=5).simulate(
+        4, seed=0, rewards="wear"
+    )
+    paid = {*days.select("state", "reward", "wear").rows()}
+    assert paid <= {("a", 1, 2), ("b", 1, 3), ("a", 5, 0), ("b", 5, 0)}
+    assert len(paid) >= 3

@@ -74,13 +74,13 @@ def solution_frame(answer: Answer, best: Answer | None = None) -> pl.DataFrame:
 
 
 def episode_frame(
-    mdp: MDP, episodes: Ints, steps: Ints, states: Ints, actions: Ints, paid: Floats, noun: str
+    mdp: MDP, episodes: Ints, steps: Ints, states: Ints, actions: Ints, paid: dict[str, Floats]
 ) -> pl.DataFrame:
     """Simulated steps, in the model's names."""
     names, columns = _Names(mdp), dict[str, Any](episode=episodes, step=steps)
     for part in *names.columns("state", states), *names.columns("action", actions):
         columns |= part
-    return pl.DataFrame(columns | {noun: paid})
+    return pl.DataFrame(columns | {"paid_" * (k in columns) + k: v for k, v in paid.items()})
 
 
 class _Names:

@@ -36,12 +36,12 @@ def simulate(
     start: Floats | None,
     episodes: int,
     steps: int | None,
-    seed: Any,
+    rng: np.random.Generator,
 ) -> Steps:
     """See `Solution.simulate`."""
     episodes, limit = checked_count(episodes, "episodes", 1), _limit(mdp, objective, steps)
     _require_room(episodes)
-    rng, stops = _generator(seed), mdp.rows.terminal
+    stops = mdp.rows.terminal
     if objective.absorbing is not None:
         stops = stops | objective.absorbing
     if start is None:
@@ -78,6 +78,13 @@ def simulate(
     return _in_order(parts, episodes)
 
 
+def paid_in(played: Steps, repeated: Steps) -> Floats:
+    """What the same episodes paid with other rewards, in the steps of `played` that act."""
+    paid = np.zeros(len(played.steps))
+    paid[played.actions >= 0] = repeated.rewards[repeated.actions >= 0]
+    return paid
+
+
 def _limit(mdp: MDP, objective: Objective, steps: int | None) -> int:
     horizon = objective.horizon
     if steps is None:
@@ -86,7 +93,7 @@ def _limit(mdp: MDP, objective: Objective, steps: int | None) -> int:
     return steps if horizon is None else min(steps, horizon)
 
 
-def _generator(seed: Any) -> np.random.Generator:
+def generator(seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

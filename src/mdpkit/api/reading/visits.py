@@ -1,5 +1,7 @@
 """Where the policy of an answer spends its time."""
 
+import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -94,20 +96,38 @@ class Visits(Actions):
         return self.mdp.start if given is None else start_distribution(given, self.mdp.state_index)
 
     def simulate(
-        self, episodes: int = 1, steps: int | None = None, *, seed: Any = None, start: Any = None
+        self,
+        episodes: int = 1,
+        steps: int | None = None,
+        *,
+        seed: Any = None,
+        start: Any = None,
+        rewards: Iterable[str] | str = (),
     ) -> "polars.DataFrame":
         """Follow the policy: a row for each step, with its realised, undiscounted reward or cost.
 
         An episode ends at `done`, a terminal state, a target or the horizon, or after `steps`: by
         default the environment's limit, or 1,000. What its last state pays has a row of its own,
         with no action. `start` defaults to the model's, or else to any state that has an action.
+        Each of the named `rewards` adds a column, with what it paid in those same steps: as drawn
+        in a model from rules, and in any other its mean for the state and action.
         """
         from mdpkit.display.frame import episode_frame
-        from mdpkit.simulation.trajectories import simulate
+        from mdpkit.simulation.trajectories import generator, paid_in, simulate
 
         mdp, objective = self._played, self.objective
         if isinstance(start, dict) and start and start.keys() == {*variable_names(mdp.states)}:
             start = name_from(mdp.states, start, "state")
-        played = simulate(mdp, objective, self.decisions, self._start(start), episodes, steps, seed)
+        asked, rng = (
+            (objective, self.decisions, self._start(start), episodes, steps),
+            generator(seed),
+        )
+        names = [rewards] if isinstance(rewards, str) else [*rewards]
+        # The same random numbers give the same episodes.
+        others = {n: simulate(mdp.replace(rewards=n), *asked, copy.deepcopy(rng)) for n in names}
         costs = objective.minimize if self._asked.reach is None else mdp.minimize
-        return episode_frame(mdp, *played, "cost" if costs else "reward")
+        played = simulate(mdp, *asked, rng)
+        named = {name: paid_in(played, other) for name, other in others.items()}
+        return episode_frame(
+            mdp, *played[:4], {"cost" if costs else "reward": played.rewards} | named
+        )
