@@ -1,18 +1,19 @@
 """`steps`: the history of a classic algorithm, one plain sweep at a time."""
 
-import logging
 from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from mdpkit import classic
-from mdpkit.api.arguments import positive_number, state_values
-from mdpkit.api.solve import as_model, policy_of
-from mdpkit.api.sweep import History, Sweep
-from mdpkit.errors import ModelError, naming_unknown_keywords, setting
+from mdpkit.api.arguments import as_model, positive_number, state_values
+from mdpkit.api.solve import policy_of
+from mdpkit.display.sweeps import Swept, history_text, sweep_text, sweep_view
+from mdpkit.display.words import for_stdout
+from mdpkit.errors import ModelError, naming_unknown_keywords, setting, warn
 from mdpkit.model.arrays import Floats
 from mdpkit.model.centring import centred
+from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.counts import checked_count
@@ -20,6 +21,56 @@ from mdpkit.sources.counts import checked_count
 METHODS = ("value_iteration", "policy_iteration", "truncated_policy_iteration", "evaluation")
 _MOST_SWEEPS, _MOST_POLICIES = 1000, 20  # by default
 _THETA = 1e-4
+
+
+class Sweep(Swept):
+    """One sweep of `steps`, which prints and plots like a solution.
+
+    Attributes:
+        values: each state's value after the sweep.
+        number, change: the sweep's number, from 1, and the largest change of a value in it.
+        settled: whether the algorithm stops here.
+        improves, cut_short: whether policy iteration now adopts the greedy policy; and whether it
+            does so before the evaluation has settled.
+        policies: how many have been followed so far.
+        mdp, method, in_place, sweeps: what `steps` was asked to run.
+    """
+
+    @property
+    def q(self) -> Floats:
+        """States x actions: the Q values that `values` imply, laid out as in `Solution.q`."""
+        return q_table(self.mdp, self.pair_q)
+
+    @property
+    def policy(self) -> Floats:
+        """The greedy policy, as a states x actions table of probabilities."""
+        return pair_table(self.mdp, self.weights)
+
+    def value(self, state: Any) -> float:
+        """The value of the state with this name."""
+        return float(self.values[self.mdp.state_index.position(state)])
+
+    def plot(self, **keywords: Any) -> Any:
+        """A figure of the values and the greedy policy; takes the keywords of `Solution.plot`."""
+        from mdpkit.display.plots import plot_view
+
+        return plot_view(sweep_view(self), **keywords)
+
+    def __repr__(self) -> str:
+        return for_stdout(sweep_text(self, 80))
+
+
+class History(list[Sweep]):
+    """A list of sweeps that prints as a short table."""
+
+    def __repr__(self) -> str:
+        return for_stdout(history_text(self, 80)) if self else "[]"
+
+
+def q_table(mdp: MDP, Q: Floats) -> Floats:
+    """An action that a state lacks has the worst infinity, and a terminal state has its value."""
+    worst = np.inf if mdp.minimize else -np.inf
+    return pair_table(mdp, Q, worst, classic.terminal_values(mdp))
 
 
 @naming_unknown_keywords
@@ -33,7 +84,7 @@ def steps(
     in_place: bool = False,
     sweeps: int | None = None,
     initial_values: Any = 0,
-    theta: float = _THETA,
+    theta: float | None = None,
     max_sweeps: int | None = None,
 ) -> History:
     """Run a loop of `classic.py`, and list every sweep with its `values`, `q` and greedy `policy`.
@@ -42,17 +93,21 @@ def steps(
     and "truncated_policy_iteration" (which improves every 10 `sweeps`) begin with `policy`, or
     else the uniform one. An `in_place` sweep uses each new value at once.
 
-    The history ends when every value changes by less than `theta`, or after `max_sweeps`: by
-    default 1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small
-    change proves nothing about the error: `solve` and `evaluate` give proven values.
+    The history ends when every value changes by less than `theta`, which is 1e-4 by default, or a
+    thousandth of the largest reward if that is less. It also ends after `max_sweeps`: by default
+    1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small change
+    proves nothing about the error: `solve` and `evaluate` give proven values.
     """
     mdp = centred(as_model(model), "a plain sweep").replace(discount=discount, minimize=minimize)
     mdp.require_one_period("A history of sweeps")
     method = method or ("value_iteration" if policy is None else "evaluation")
     most = _MOST_POLICIES * classic.PATIENCE if method == "policy_iteration" else _MOST_SWEEPS
     most = checked_count(most if max_sweeps is None else max_sweeps, "max_sweeps", least=1)
-    theta = 0.0 if theta == 0 else positive_number(theta, "theta")
+    usual = _usual_theta(mdp)
+    theta = usual if theta is None else 0.0 if theta == 0 else positive_number(theta, "theta")
     old = np.array(state_values(mdp, initial_values, "initial_values"))
+    if method == "truncated_policy_iteration":
+        sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
     loop = _loop(mdp, method, policy, old, theta, bool(in_place), sweeps)
 
     history, policies = History(), 1
@@ -65,15 +120,18 @@ def steps(
             require_memory(more, "The history", "Ask for fewer sweeps.")
         change, ends = classic.largest_change(V, old), following is None
         improves = following is not None and following[1] is not followed
-        short = improves and not classic.settled(V, old, theta or _THETA)
-        events = improves, short, ends, policies
+        short = improves and not classic.settled(V, old, theta or usual)
+        events = improves, short, ends, policies, sweeps
         history.append(Sweep(mdp, V, method, bool(in_place), number, change, *events))
         old, policies = V, policies + improves
     if theta and max_sweeps is None and not history[-1].settled:
-        logging.getLogger("mdpkit").warning(
-            f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}."
-        )
+        warn(f"The values had not settled after {most:,} sweeps; raise {setting('max_sweeps')}.")
     return history
+
+
+def _usual_theta(mdp: MDP) -> float:
+    paid = np.abs(np.append(mdp.row_rewards, classic.terminal_values(mdp)))
+    return min(_THETA, float(paid[paid < np.inf].max()) / 1000 or _THETA)
 
 
 def _loop(
@@ -86,7 +144,6 @@ def _loop(
             f"{setting('sweeps')} is for truncated policy iteration; to stop early, give "
             f"{setting('max_sweeps', sweeps)}."
         )
-    sweeps = checked_count(10 if sweeps is None else sweeps, "sweeps", least=1)
     if method == "value_iteration":
         if policy is not None:
             raise ModelError(
@@ -96,8 +153,8 @@ def _loop(
     weights = np.array(policy_of(mdp, "uniform" if policy is None else policy).weights())
     if method == "evaluation":
         return classic.policy_evaluation(mdp, weights, V, theta, in_place)
-    if method == "policy_iteration":
-        loop = classic.policy_iteration(mdp, weights, V, theta or _THETA, in_place)
+    if sweeps is None:
+        loop = classic.policy_iteration(mdp, weights, V, theta or _usual_theta(mdp), in_place)
         return loop if theta else _without_end(mdp, loop, in_place)
     return classic.truncated_policy_iteration(mdp, weights, V, theta, in_place, sweeps)
 

@@ -8,9 +8,9 @@ from mdpkit.display.answer import Answer
 from mdpkit.display.boards import map_of
 from mdpkit.display.pictures import arrow_maps, canvas, graphs, layout, lines, rankings, sections
 from mdpkit.display.pictures.convergence import curves_of, draw_convergence
-from mdpkit.display.slices import Slice
+from mdpkit.display.slices import Slice, has_variables
 from mdpkit.display.view import View, answer_view
-from mdpkit.errors import ModelError
+from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.variables import variable_names
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ _PICTURES: dict[str, Callable[..., layout.Picture]] = {
 
 
 def plot_solution(answer: Answer, *, step: int = 0, **keywords: Any) -> Any:
-    """Draw the values and the policy; with a horizon, those of `step`. See `plot_view`."""
     if step and answer.objective.horizon is None:
         raise ModelError(f"step is {step!r}, but without a horizon every step is the same.")
     return plot_view(answer_view(answer, step), **keywords)
 
 
+@naming_unknown_keywords
 def plot_view(
     view: View,
     *,
@@ -41,25 +41,21 @@ def plot_view(
     x: str | None = None,
     y: str | None = None,
     at: Mapping[str, Any] | None = None,
+    label: str | None = None,
     ax: Any = None,
     path: str | PathLike[str] | None = None,
 ) -> Any:
-    """Draw the values and the policy, or `show` only the "values" or the "policy".
-
-    `kind` is "map", "surface", "line", "graph", "ranking" or "section"; by default, whichever suits
-    the model. A section is along the variable `x`, or over `x` and `y`; `at` fixes others, each at
-    a value or at several. The figure is saved to `path`, or else left with pyplot for `plt.show()`.
-    Given `ax`, this draws there, and returns those axes in place of a figure.
-    """
+    """See `Solution.plot`."""
     axes = {name: given for name, given in {"x": x, "y": y, "at": at}.items() if given is not None}
     if axes and kind not in (None, "section"):
         raise ModelError(f"x=, y= and at= draw a section, not a {kind}; leave out kind=.")
     if show not in (None, "values", "policy"):
         raise ModelError(f'show is {show!r}; give "values" or "policy", or leave it out for both.')
     picture = _picture(view, "section" if axes else kind, show, **axes)
+    traits = {**view.traits, "label": "" if label is None else str(label)}
     if ax is None:
-        return canvas.painted(lambda figure: layout.fill_figure(figure, picture, view.traits), path)
-    layout.fill_axes(ax, picture, view.traits)
+        return canvas.painted(lambda figure: layout.fill_figure(figure, picture, traits), path)
+    layout.fill_axes(ax, picture, traits)
     return canvas.saved_with(ax, path)
 
 
@@ -72,7 +68,7 @@ def plot_convergence(
     """Draw how the largest change of a value falls, for several runs together.
 
     `runs` lists solutions and histories from `steps`, which are labelled by what differs between
-    them, or maps your own labels to them. `ax` and `path` are as for `Solution.plot`.
+    them, or maps your own labels to them. `ax`, `path` and the result are as for `Solution.plot`.
     """
     if ax is None:
         return canvas.painted(lambda figure: convergence_figure(figure, runs), path)
@@ -81,8 +77,9 @@ def plot_convergence(
 
 
 def convergence_figure(figure: "Figure", runs: Iterable[Any]) -> "Figure":
-    figure.set_size_inches(7, 4)
-    draw_convergence(figure.add_subplot(), *curves_of(runs))
+    curves, common = curves_of(runs)
+    figure.set_size_inches(7, 4 + 0.2 * len(curves) * (len(curves) > 2))  # with the legend below
+    draw_convergence(figure.add_subplot(), curves, common)
     return figure
 
 
@@ -104,7 +101,7 @@ def suitable_kind(view: View) -> str:
     mdp = view.mdp
     if map_of(mdp):
         return "map"
-    if variable_names(mdp.states):
+    if variable_names(mdp.states) or (has_variables(mdp) and isinstance(mdp.states, range)):
         return "section"
     if mdp.n_states <= graphs.FEW_STATES:
         return "graph"
@@ -112,4 +109,4 @@ def suitable_kind(view: View) -> str:
         return "surface" if sections.is_smooth(view) else "section"
     if lines.is_curve(view):
         return "line"
-    return "graph" if mdp.n_states <= graphs.MOST_STATES else "ranking"
+    return "graph" if graphs.is_legible(view) else "ranking"

@@ -1,20 +1,21 @@
 """The values of an answer, and whether they are proved."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mdpkit.api.arguments import Asked
+from mdpkit.api.question import Asked
 from mdpkit.control.budget import Budget, Cause
 from mdpkit.control.context import Context
 from mdpkit.control.monitor import Monitor
 from mdpkit.display.words import bound_text
 from mdpkit.errors import ConvergenceError, ModelError
 from mdpkit.model.arrays import Floats
+from mdpkit.model.observations import name_of
 from mdpkit.model.variables import name_from, variable_names
 from mdpkit.objectives.dispatch import Verdict
 from mdpkit.objectives.later_steps import LaterSteps
@@ -31,22 +32,18 @@ class Values:
 
     def __init__(self, question: Question, found: Verdict, context: Context, asked: Asked) -> None:
         self.mdp, self.objective = question.mdp, question.objective
-        self.asked = asked.resolved(self.mdp, self.objective)
+        self._asked = asked.resolved(self.mdp, self.objective)
         self.optimal = question.policy is None
-        """Whether this is the optimum, and not the value of a given policy."""
         (certificate, _, policy, action_values, bias, *_), self.failure = found
         self.values: Floats = self._signed(certificate)
-        """With `horizon`, those of the first step; with `average`, the gain."""
         self._error = certificate.error
         self.error_bound: float = context.vectors.largest(certificate.error)
-        """The largest error in any value that the proof allows."""
         self._settings, (self.residuals, methods, *_) = context.settings, context.monitor
         self._deadline = context.budget.deadline
         self._deadline.stop()
         self.tol: float = self._settings.tol
         asked_for = self._settings.method
         self.method = " + ".join(methods) or asked_for.replace("auto", "graph_analysis")
-        """What ran, in order."""
         self.iterations: int = len(self.residuals)
         self._later_steps = LaterSteps(question._replace(start=COLD), self.iterations)
         self._policy, self._action_values, self._bias = policy, action_values, bias
@@ -54,6 +51,16 @@ class Values:
 
     def _signed(self, certificate: Certificate) -> Floats:
         return 0.0 - certificate.values if self.objective.minimize else certificate.values + 0.0
+
+    @property
+    def reward(self) -> str | None:
+        """The named reward that the values are of; None for the model's own."""
+        return self._asked.reward if self.objective.has_rewards else None
+
+    @property
+    def sense_assumed(self) -> bool:
+        """Whether the model, and not the question, said which of more and less is better."""
+        return self._asked.minimize is None
 
     @property
     def errors(self) -> Floats:
@@ -74,6 +81,7 @@ class Values:
             return float((start[start > 0] * self.values[start > 0]).sum())
 
     def value(self, state: Any = BY_VARIABLES, step: int = 0, **variables: Any) -> float:
+        """The value of the state with this name or these variables; with `horizon`, at `step`."""
         state, step = self._named_at(state, step, variables)
         return float(self.values_at(step)[self.mdp.state_index.position(state)])
 
@@ -106,11 +114,14 @@ class Values:
         return self._named(state, variables), step
 
     def _named(self, state: Any, variables: dict[str, Any]) -> Any:
-        """The state that was given by its name, or by its variables."""
+        """The state that was given by its name, or by its variables: as keywords, or in a dict."""
         if not variables:
             if state is BY_VARIABLES:
                 raise ModelError("Say which state: give its name, or its variables as keywords.")
-            return state
+            fields = variable_names(self.mdp.states) if isinstance(state, Mapping) else ()
+            if not fields or state.keys() != {*fields}:
+                return state
+            state, variables = BY_VARIABLES, {key: name_of(part) for key, part in state.items()}
         if state is not BY_VARIABLES:
             if "state" not in variable_names(self.mdp.states):
                 raise ModelError(f"Give a state's name or its variables, not both: {[*variables]}.")
@@ -138,11 +149,7 @@ class Values:
     @np.errstate(all="ignore")
     def __getstate__(self) -> dict[str, Any]:
         """For pickling: what would be worked out later is worked out now."""
-        later = {
-            "_policy": self._policy,
-            "_action_values": self._action_values,
-            "_bias": self._bias,
-        }
+        later = {name: getattr(self, name) for name in ("_policy", "_action_values", "_bias")}
         kept = {name: value for name, value in self.__dict__.items() if name != "policy"}
         return kept | {name: work and Known(work) for name, work in later.items()}
 

@@ -15,7 +15,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats, owners
 
 FEW_STATES = 7  # a graph is the best picture up to here
-MOST_STATES = 10
+_MOST_STATES, _MOST_MOVES = 10, 49  # unless it is asked for
 _LEGIBLE_STATES = 30
 _MOST_LABELS = 24
 _MOST_LINES = 3  # in one label
@@ -23,6 +23,10 @@ _BOX = np.array([1.1, 0.68])
 _GREY = "#77808f"
 
 Move = dict[int, float]  # from one state to another: the pairs that can make it, and their chances
+
+
+def is_legible(view: View) -> bool:
+    return view.mdp.n_states <= _MOST_STATES and len(_moves(view)) <= _MOST_MOVES
 
 
 def graph_picture(view: View, _show: str | None) -> Picture:
@@ -65,14 +69,15 @@ def _draw_states(axes: Any, view: View, places: Floats, size: float) -> None:
         axes.add_patch(
             FancyBboxPatch(corner, _BOX[0], _BOX[1], "round,pad=0,rounding_size=0.1", color=colour)
         )
-        style = {
-            "ha": "center",
-            "va": "center",
-            "color": canvas.inks_on(colour).item(),
-            "size": size,
-        }
+        style = {"ha": "center", "va": "center", "size": size}
+        style["color"] = canvas.inks_on(colour).item()
         axes.text(x, y + 0.19, canvas.literal(state_name(mdp, state), 12), weight="bold", **style)
-        axes.text(x, y, f"{symbol} = {brief(value, 4)}", **style)
+        axes.text(
+            x,
+            y,
+            f"{symbol} = " * (len(brief(value, 4)) < 10) + brief(value, 4),
+            **style,
+        )
         if len(actions):
             chance = view.weights[own].max()
             share = f" ({percent(chance)})" * bool(chance < 1)
