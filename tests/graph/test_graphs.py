@@ -74,7 +74,7 @@ def test_surely_reaching_matches_the_oracle(mdp):
     model = for_oracle(mdp) | {mdp.n_states // 2: {0: oracle.Choice(0, {mdp.n_states // 2: 1})}}
     expected = oracle._surely_reaching(model, {mdp.n_states // 2})
     outside = ~goal[mdp.rows.row_states]
-    found = almost_surely_reaching(Graph(mdp.rows), goal, np.zeros(mdp.n_pairs, bool), outside)
+    found = almost_surely_reaching(Graph(mdp.rows), goal, outside)
     assert pairs(mdp, found) == {(s, a) for s in expected if not goal[s] for a in expected[s]}
 
 

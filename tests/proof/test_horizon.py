@@ -58,10 +58,12 @@ def test_random_stages_from_any_final_values(kind, rng):
         assert_walk(induction, given, stages, [Model(o.equation, rng) for o in operators])
 
 
-def assert_run(induction, final, operator, models, beyond=False):
+def assert_run(induction, final, operator, models, beyond=False, **stacked):
     """Every line of steps that are taken at once holds, of the optimum and of the policy."""
     optimum = earned = exact(final)
-    taken = (induction.steps_beyond if beyond else induction.steps)(operator, len(models))
+    taken = (induction.steps_beyond if beyond else induction.steps)(
+        operator, len(models), **stacked
+    )
     assert len(taken.changes) == len(models)
     at, last = induction.earlier(taken), induction.certificate()
     for line, model in enumerate(models):
@@ -124,13 +126,28 @@ def test_the_last_rounding_of_steps_beyond_is_added_upwards(rng):
         assert at_most(exact(induction._unrounded[2]) + rounding, induction.certificate().error)
 
 
-def test_an_extrapolation_is_rounded_outwards(rng, monkeypatch):
-    for final, gain in rng.normal(size=(40, 2)) * [1e-9, 1]:
-        monkeypatch.setattr(
-            horizon, "advantage_bounds", lambda *_, g=gain, **__: np.full((2, 1), g)
-        )
-        found = Induction(np.array([final])).extrapolated(operator([[(gain, {0: 1})]]), [0], 4)
-        assert_holds(found, exact([final]) + 4 * exact(gain))
+def test_an_extrapolation_is_rounded_outwards(rng):
+    for gain, cycles in zip(rng.normal(size=40), rng.integers(1, 99, 40).tolist(), strict=True):
+        values, moves = scattered(rng, (2, 50))
+        moves[::2] -= cycles * gain
+        values[::3] -= (moves + cycles * gain)[::3]
+        whole = exact(values) + exact(moves) + cycles * exact(gain)
+        assert at_most(whole, horizon._at_most(values, moves, cycles, gain))
+
+
+@pytest.mark.parametrize("period", [2, 3])
+def test_a_periodic_gain_is_extrapolated_by_whole_cycles(period, rng):
+    for _ in range(5):
+        rows = [[(r, {(s + 1) % period: 1}) for r in rng.random(2)] for s in range(period)]
+        bellman, final = operator(rows), scattered(rng, period, 1)
+        induction, model = Induction(final), Model(bellman.equation)
+        policy, optimum, earned = induction.step(bellman), *[model.backup(exact(final))] * 2
+        other = policy ^ 1
+        for repeats in range(1, 9):
+            optimum, earned = model.backup(optimum), model.backup(earned, other)
+            assert_holds(found := induction.extrapolated(bellman, policy, repeats, period), optimum)
+            assert at_most(found.error, 1e-12)
+            assert_holds(induction.extrapolated(bellman, other, repeats, period), optimum, earned)
 
 
 def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):
@@ -182,9 +199,8 @@ def test_a_run_begins_with_the_best_reward_in_a_tie():
 def test_the_equations_of_several_steps_are_taken_from_the_last():
     steps = [[[(1, {0: 1}), (0, {0: 1})]], [[(2, {0: 1}), (5, {0: 1})]]]
     stacked, induction = operator(steps[0] + steps[1], 0.5), Induction(np.zeros(1))
-    taken = assert_run(
-        induction, [0], stacked, [Model(operator(s, 0.5).equation) for s in steps[::-1]]
-    )
+    models = [Model(operator(s, 0.5).equation) for s in steps[::-1]]
+    taken = assert_run(induction, [0], stacked, models, stacked=True)
     assert taken.improved.tolist() == [[5], [3.5]]
     assert induction.backup is None
 

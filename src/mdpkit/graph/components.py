@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Ints
+from mdpkit.model.arrays import Bools, Ints, owners
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime.compiler import kernel, unsigned
 
@@ -21,6 +21,13 @@ def components(rows: Transitions, allowed: Bools | None = None) -> StrongCompone
     found = StrongComponents(np.empty(n, np.int32), np.empty(n, np.int32))
     allowed = np.empty(0, bool) if allowed is None else allowed
     _tarjan(*rows.structure, allowed, *found, np.empty((5, n), np.int32), np.empty(n, np.int64))
+    return found
+
+
+def leaving(rows: Transitions, groups: Ints) -> Bools:
+    """The rows that may lead out of their state's group."""
+    found, entry_rows = np.zeros(rows.n_rows, bool), owners(rows.row_ptr)
+    found[entry_rows[groups[rows.targets] != groups[rows.row_states[entry_rows]]]] = True
     return found
 
 

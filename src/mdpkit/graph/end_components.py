@@ -35,17 +35,8 @@ def end_components(graph: Graph, allowed: Bools | None = None) -> EndComponents:
             used[labels[counts > 0]] = True
             renumbered = np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
             return EndComponents(renumbered[labels], inner, int(np.count_nonzero(used)))
-        scratch = np.zeros((4, n), np.int32)
-        _peel(
-            *rows.structure,
-            *graph.entering,
-            rows.row_states,
-            reach,
-            inner,
-            counts,
-            wounded,
-            scratch,
-        )
+        edges, scratch = (*rows.structure, *graph.entering), np.zeros((4, n), np.int32)
+        _peel(*edges, rows.row_states, reach, inner, counts, wounded, scratch)
         reach = min(4 * reach, n)
     return EndComponents(np.full(n, -1, np.int32), inner, 0)
 
@@ -53,8 +44,8 @@ def end_components(graph: Graph, allowed: Bools | None = None) -> EndComponents:
 def almost_surely_reaching(
     graph: Graph,
     goal: Bools,
-    finishing: Bools,
     allowed: Bools,
+    finishing: Bools | None = None,
     known: tuple[Bools, EndComponents] | None = None,
 ) -> Bools:
     """The allowed rows that keep it possible to reach `goal` with probability 1.
@@ -64,7 +55,7 @@ def almost_surely_reaching(
     """
     rows = graph.rows
     never_ends: Bools = rows.ending == 0
-    allowed = allowed & (finishing | never_ends)
+    allowed = allowed & (never_ends if finishing is None else finishing | never_ends)
     if known and never_ends.all():
         hopeless = known[0].copy()
     else:

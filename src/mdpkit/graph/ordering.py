@@ -36,9 +36,8 @@ def sweep_order(graph: Graph, appeal: Floats) -> Ordering:
     two_way, roots = np.zeros(count, bool), np.full(count, -1, np.int32)
     share, stale = tuning.ONE_WAY_SHARE, np.zeros(n, bool)
     if count < n and _find_two_way(*rows.structure, labels, *order, share, stale, two_way):
-        _choose_roots(
-            *rows.structure, rows.ending, appeal, labels, two_way, roots, np.zeros(count, bool)
-        )
+        leaves = np.zeros(count, bool)
+        _choose_roots(*rows.structure, rows.ending, appeal, labels, two_way, roots, leaves)
         _order_backwards(*graph.entering, rows.row_states, labels, roots, *order)
     graph.forget()
     return order

@@ -70,16 +70,8 @@ def merge(
     _copy_rows(origins, rows.row_ptr, equation.rewards, rows.ending, row_ptr, rewards, ending)
     rewards[state_ptr[1 : len(stops) + 1] - 1] = stops
     targets, probabilities = np.empty(row_ptr[-1], np.int32), np.empty(row_ptr[-1])
-    _copy_entries(
-        rows.row_ptr,
-        rows.targets,
-        rows.probabilities,
-        labels,
-        origins,
-        row_ptr,
-        targets,
-        probabilities,
-    )
+    entries = rows.row_ptr, rows.targets, rows.probabilities
+    _copy_entries(*entries, labels, origins, row_ptr, targets, probabilities)
     merged = Transitions(state_ptr, row_ptr, targets, probabilities, ending)
     return _quotient(equation, merged, rewards, labels, origins)
 

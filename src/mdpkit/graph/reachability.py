@@ -48,6 +48,10 @@ class Graph:
         needed = np.ones(self.rows.n_states, np.int32)
         return self.search(goal, allowed, finishing, needed)
 
+    def can_take(self, rows: Bools, allowed: Bools | None = None) -> Attractor:
+        """Where some `allowed` rows may lead to taking one of these."""
+        return self.can_reach(np.zeros(self.rows.n_states, bool), allowed, finishing=rows)
+
     def can_finish(self, allowed: Bools | None = None, goal: Bools | None = None) -> Attractor:
         """Where some `allowed` rows may end the episode, or lead to `goal`."""
         goal = self.rows.terminal if goal is None else goal | self.rows.terminal

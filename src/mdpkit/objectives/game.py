@@ -25,8 +25,8 @@ def nature_of(mdp: MDP, objective: Objective, threads: int | None = None) -> Nat
     rows, outcomes, doubt = mdp.rows, Outcomes.of(mdp.rows, mdp.endings), mdp.doubt or Doubt()
     state_ptr, targets = rows.state_ptr, outcomes.targets
     if outcomes.done.any():
-        arrives = rows.terminal | (False if objective.absorbing is None else objective.absorbing)
-        targets = np.where(outcomes.done & ~arrives[targets], np.int32(mdp.n_states), targets)
+        ended = outcomes.done & ~objective.settled(mdp)[targets]
+        targets = np.where(ended, np.int32(mdp.n_states), targets)
         state_ptr = np.append(state_ptr, rows.n_rows)
     entries = outcomes.row_ptr, targets, outcomes.probabilities
     listed = Transitions(state_ptr, *entries, np.zeros(rows.n_rows), rows.errors)
@@ -53,11 +53,9 @@ def replied(mdp: MDP, chances: Floats, endless: Bools | None) -> MDP:
     The `endless` rows, which nature need only leave as they are, keep their own.
     """
     outcomes, by_name = Outcomes.of(mdp.rows, mdp.endings), (mdp.doubt or Doubt()).rewards
-
     if endless is not None:
-        chances = np.where(
-            endless.repeat(np.diff(outcomes.row_ptr)), outcomes.probabilities, chances
-        )
+        unmoved = endless.repeat(np.diff(outcomes.row_ptr))
+        chances = np.where(unmoved, outcomes.probabilities, chances)
 
     def rewards(means: Floats, each: Floats | None) -> Rewards:
         return Rewards(means) if each is None else Rewards(per_entry=each)

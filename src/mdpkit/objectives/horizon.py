@@ -12,13 +12,13 @@ import numpy as np
 from mdpkit.control.budget import NO_PROOF, Cause, Failure
 from mdpkit.control.context import Context
 from mdpkit.graph.reachability import Graph
-from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy
 from mdpkit.model.stacked_periods import StackedPeriods
 from mdpkit.objectives.objective import Objective, Question, Result
-from mdpkit.operators.protocol import Operator, Structure
+from mdpkit.operators.protocol import Structure
 from mdpkit.operators.shared import SharedOperator
 from mdpkit.proof.action_values import action_values
 from mdpkit.proof.certificate import Certificate
@@ -72,8 +72,6 @@ class FiniteHorizon(Objective):
         following = decide(found.following, stages.doomed[0], -np.inf)
         certificate = decide(found.certificate, stages.doomed[1], -np.inf)
         policy = given or found.policy
-        if given is None and stages.any_doomed:
-            policy = _completed(policy, mdp)
         skipped = horizon - len(context.monitor.residuals) > tuning.MOST_WALKED_STEPS
         reason = f"Rounding adds up over {horizon} steps; leave the horizon out, or raise tol"
         obstacle = Failure(Cause.PRECISION, reason) if skipped else NO_PROOF
@@ -116,18 +114,6 @@ class _Kept(NamedTuple):
         return None
 
 
-def _completed(policy: Policy, mdp: MDP) -> Policy:
-    """Where every action is as bad, take the first that the step has."""
-    horizon, first = policy.horizon or 0, mdp.rows.first_rows()
-    complete = Policy(mdp.rows, horizon=horizon)
-    for steps_left in range(1, horizon + 1) if mdp.periods else policy.change_points:
-        rule, closed = policy.rule(horizon - steps_left), mdp.period(horizon - steps_left).closed
-        if closed is not None:
-            rule = np.where(rule < 0, mdp.rows.first_rows(~closed), rule)
-        complete.add(steps_left, np.where(rule < 0, first, rule))
-    return complete
-
-
 class _Stages:
     """Each step's equation, from the last back. It is rebuilt only where something changes."""
 
@@ -143,7 +129,7 @@ class _Stages:
         self._mdp, self._equation, self._policy, self._horizon = mdp, equation, policy, horizon
         self._absorbing, self._context = absorbing, context
         self._none = np.zeros(mdp.n_states, bool)
-        self.doomed, self.any_doomed = (self._none, self._none), False
+        self.doomed = self._none, self._none
         """The states that cannot avoid a forbidden one: a step ago, and now."""
 
     def __call__(self, stacking: bool) -> Iterator[Stage]:
@@ -154,15 +140,18 @@ class _Stages:
                 left -= stacked.span
                 yield stacked
                 continue
-            equation, span = self._equation(mdp.period(left - 1)), self._span(left)
+            period, span = mdp.period(left - 1), self._span(left)
+            equation = self._equation(period)
             equation = equation.following(policy.weights(left - 1)) if policy else equation
             left -= span
             while span:
-                operator, origins = self._stage(equation)
-                spreading = self.any_doomed and not np.array_equal(*self.doomed)
-                stage = Stage(operator, origins, 1 if spreading else span)
+                stage = self._stage(equation, period.closed, span)
                 span -= stage.span
                 yield stage
+
+    @property
+    def _plain(self) -> bool:
+        return self._absorbing is None and self.doomed[0] is self.doomed[1] is self._none
 
     def _span(self, steps: int) -> int:
         """How many of the first `steps`, from their last back, have one model and one rule."""
@@ -179,8 +168,7 @@ class _Stages:
     def _stacked(self, steps: int) -> Stage | None:
         """The last of the first `steps`, with those that were built with it, if all are plain."""
         periods, shared = self._mdp.periods, self._context.kind is SharedOperator
-        special = self._policy or self._absorbing is not None or self.any_doomed
-        if special or not (shared and isinstance(periods, StackedPeriods)):
+        if self._policy or not (shared and self._plain and isinstance(periods, StackedPeriods)):
             return None
         span, model = periods.stack_until(steps)
         if span == 1:
@@ -188,23 +176,30 @@ class _Stages:
         equation = self._equation(model)
         if model.closed is not None and not model.rows.states_with(~model.closed).all():
             return None
-        return Stage(self._context.operator(equation), None, span, stacked=True)
+        return Stage(self._context.operator(equation), span, stacked=True)
 
-    def _stage(self, equation: Equation) -> tuple[Operator, Ints | None]:
-        rows, doomed = equation.rows, self.doomed[1]
-        plain = self._absorbing is None and not self.any_doomed
-        if plain and equation.rewards.min(initial=0.0) > -np.inf:
-            return self._context.operator(equation), None
-        dropped = np.isneginf(equation.rewards)
-        if doomed.any():
-            dropped |= Graph(rows).rows_entering(doomed)
-        if self._absorbing is None:
-            self.doomed = doomed, ~(rows.terminal | rows.states_with(~dropped))
-            self.any_doomed |= bool(self.doomed[1].any())
-        else:  # a probability: a state with no action left has missed the target
+    def _stage(self, equation: Equation, closed: Bools | None, span: int) -> Stage:
+        """Without the forbidden rows. It holds for one step only, while the doom still spreads."""
+        rows, later, operator = equation.rows, self.doomed[1], self._context.operator
+        if self._plain and equation.rewards.min(initial=0.0) > -np.inf:
+            return Stage(operator(equation), span)
+        dropped, doomed = np.isneginf(equation.rewards), self._none
+        if equation.discount and later.any():
+            dropped |= Graph(rows).rows_entering(later)
+        if self._absorbing is not None:  # a probability: with no action left, the target is missed
             dropped |= self._absorbing[rows.row_states]
+        elif (stuck := ~(rows.terminal | rows.states_with(~dropped))).any():
+            doomed = stuck
+        self.doomed, span = (later, doomed), span if np.array_equal(later, doomed) else 1
         if not dropped.any():
-            return self._context.operator(equation), None
+            return Stage(operator(equation), span)
         kept = np.flatnonzero(~dropped)
-        origins = None if self._policy else np.append(kept, -1)
-        return self._context.operator(equation.take(kept)), origins
+        stage, origins = Stage(operator(equation.take(kept)), span), np.append(kept, -1)
+        if self._policy:
+            return stage
+        if doomed is self._none:
+            return stage._replace(in_model=origins.__getitem__)
+        # Where every action is as bad, take the first that the step has.
+        first = rows.first_rows(None if closed is None else ~closed)
+        first = np.where(first < 0, rows.first_rows(), first)
+        return stage._replace(in_model=lambda rule: np.where(rule < 0, first, origins[rule]))

@@ -21,6 +21,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.policy import Policy, Rule
 from mdpkit.objectives.game import nature_of, replied
 from mdpkit.objectives.objective import Objective, Question, Result
+from mdpkit.objectives.reach import PRIZE
 from mdpkit.objectives.until import Until
 from mdpkit.operators.nature import Nature
 from mdpkit.operators.protocol import Affine
@@ -33,7 +34,6 @@ from mdpkit.runtime import tuning
 from mdpkit.solver.nonlinear import Judge, solve_step
 from mdpkit.solver.ties import break_ties
 
-_PRIZE = 2.0**200  # as for ordinary probabilities
 _LEAST_SCALE = 1e-3  # of the rewards: values that cancel to 0 are not proved beyond tol times this
 
 
@@ -107,12 +107,12 @@ def solve_stationary(question: Question, context: Context) -> Result:
     settled, known, allowed, ordinary, endless = _decided(question, operator, context)
     unit, judge = 1.0, judge_of(mdp, objective, tol)
     if not objective.has_rewards:
-        unit, judge = _PRIZE, lambda _: Tolerance.of_probabilities(tol, _PRIZE)
+        unit, judge = PRIZE, lambda _: Tolerance.of_probabilities(tol, PRIZE)
     start = padded(unit * np.where(np.isfinite(known), known, 0.0), operator)
     step = Step(operator, allowed, objective.temperature, weights)
     context = context.through(lambda v: sign * np.where(settled, known, v[:n] / unit), 1 / unit)
     found, rule, faced = _solve(step, start, judge, not isinstance(objective, Until), context)
-    found = found if objective.has_rewards else as_probabilities(found, sign * _PRIZE)
+    found = found if objective.has_rewards else as_probabilities(found, sign * PRIZE)
     certificate = decide(rearranged(found, lambda vector: vector[:n]), settled, known)
 
     def policy() -> Policy:
@@ -143,7 +143,7 @@ def _decided(question: Question, operator: Affine | Nature, context: Context) ->
     mdp, objective, given, start, _ = question
     rows, paid, absorbing = mdp.rows, objective.terminal_rewards(mdp), _absorbing(question)
     allowed = ~absorbing[rows.row_states] & (given.weights() > 0 if given else True)
-    settled, known = rows.terminal | absorbing, np.zeros(mdp.n_states) if paid is None else paid
+    settled, known = objective.settled(mdp), np.zeros(mdp.n_states) if paid is None else paid
     if objective.discount < 1 and np.isfinite(known).all():
         guess = 0.0 if start.values is None else _clipped(start.values, mdp, objective)
         return _Decided(settled, np.where(settled, known, guess), allowed)
@@ -213,9 +213,8 @@ def _resting(mdp: MDP, nature: Nature, allowed: Bools, fixed: bool) -> Bools:
     rows, (gains, loses) = nature.equation.rows, nature.signs
     graph = Graph(rows)
     if fixed:
-        allowed = (
-            allowed & ~graph.can_finish(allowed, ~rows.states_with(allowed)).found[rows.row_states]
-        )
+        leaves = graph.can_finish(allowed, ~rows.states_with(allowed)).found
+        allowed = allowed & ~leaves[rows.row_states]
     if gains.any() and loses.any():
         loops = end_components(graph, allowed)
         labels = loops.labels[rows.row_states]
@@ -229,7 +228,7 @@ def _resting(mdp: MDP, nature: Nature, allowed: Bools, fixed: bool) -> Bools:
             )
     if not fixed:
         return np.zeros(mdp.n_states, bool)
-    paying = graph.can_reach(np.zeros(rows.n_states, bool), allowed, finishing=gains | loses).found
+    paying = graph.can_take(gains | loses, allowed).found
     return (rows.states_with(allowed) & ~paying)[: mdp.n_states]
 
 

@@ -60,8 +60,8 @@ def _walk(
     mdp, objective, given, _, wanted = question
     assert isinstance(objective, FiniteHorizon)
     rows, n, sign, horizon = mdp.rows, mdp.n_states, objective.sign, objective.horizon or 0
-    settled = rows.terminal | (False if objective.absorbing is None else objective.absorbing)
-    paid, final = objective.terminal_rewards(mdp), objective.terminal_values
+    settled, paid = objective.settled(mdp), objective.terminal_rewards(mdp)
+    final = objective.terminal_values
     known = np.zeros(n) if paid is None else paid
     values = np.where(settled, known, 0.0 if final is None else sign * final)
     operator = functools.lru_cache(1)(lambda period: operator_of(period, objective, context))

@@ -115,6 +115,10 @@ class Objective(ABC):
         """The same question about a range of the states, numbered from 0."""
         return self
 
+    def settled(self, mdp: MDP) -> Bools:
+        """The states that are terminal or absorbing."""
+        return mdp.rows.terminal if self.absorbing is None else mdp.rows.terminal | self.absorbing
+
     def tolerance(self, tol: float) -> Tolerance:
         return Tolerance(tol)
 

@@ -143,7 +143,7 @@ class Priced:
         rows, kept = objective.transitions(mdp), np.isfinite(mdp.row_rewards)
         if (target := objective.absorbing) is not None:
             moving = kept & ~target[rows.row_states]
-            kept = almost_surely_reaching(Graph(rows), target, np.zeros_like(kept), moving)
+            kept = almost_surely_reaching(Graph(rows), target, moving)
         origins = np.flatnonzero(kept)
         inner = replace(mdp, rows=rows, endings=None, terminal_rewards=None, doubt=None)
         inner = replace(inner, entry_rewards=None, ending_rewards=None).keeping(origins)

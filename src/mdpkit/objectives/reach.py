@@ -18,7 +18,7 @@ from mdpkit.proof.reductions import as_probabilities, decide
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.solver.escalation import solve_quotient
 
-_PRIZE = 2.0**200  # paid for reaching the target, so that tiny probabilities cannot underflow
+PRIZE = 2.0**200  # paid for reaching the target, so that tiny probabilities cannot underflow
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,30 +77,30 @@ class Reach(_Probability, Stationary):
     def optimise(self, task: Task) -> Certificate:
         """The graph alone finds the states of probability 0 and 1. Those become two states."""
         graph, rows, target, sign = task.graph, task.graph.rows, self.target, self.sign
-        moving, none = ~self.absorbing[rows.row_states], np.zeros(rows.n_rows, bool)
+        moving = ~self.absorbing[rows.row_states]
         if sign > 0:
             never = ~graph.can_reach(target, moving).found
             passing = graph.always_may_reach(target | never)  # quicker than a search for loops
             loops = end_components(graph, ~passing[rows.row_states])
-            sure_rows = almost_surely_reaching(graph, target, none, moving, (never, loops))
+            sure_rows = almost_surely_reaching(graph, target, moving, known=(never, loops))
             sure = target | rows.states_with(sure_rows)
         else:
             never = ~graph.always_may_reach(target, moving)
-            loops = end_components(graph, none)  # any would avoid the target
+            loops = end_components(graph, np.zeros_like(moving))  # any would avoid the target
             sure = ~graph.can_reach(never, moving, finishing=rows.ending > 0).found
             sure_rows = moving & sure[rows.row_states]
         undecided = ~(sure | never)[rows.row_states]
         groups, kept = number_groups(sure, never, loops), undecided & ~loops.inner
-        merged, start = merge(task.equation, groups, kept, np.array([sign * _PRIZE])), task.start
+        merged, start = merge(task.equation, groups, kept, np.array([sign * PRIZE])), task.start
         if start.values is not None:
-            start = start._replace(values=sign * _PRIZE * (sign * start.values).clip(0, 1))
-        tolerance = Tolerance.of_probabilities(task.context.settings.tol, _PRIZE)
-        context = task.context.through(lambda values: values / _PRIZE, 1 / _PRIZE)
+            start = start._replace(values=sign * PRIZE * (sign * start.values).clip(0, 1))
+        tolerance = Tolerance.of_probabilities(task.context.settings.tol, PRIZE)
+        context = task.context.through(lambda values: values / PRIZE, 1 / PRIZE)
         found = solve_quotient(merged, graph, loops.inner & undecided, tolerance, start, context)
 
         def policy() -> Ints:
             keeping_out = rows.first_rows(moving & ~graph.rows_entering(~never))
             return np.where(sure, graph.can_reach(target, sure_rows).policy, keeping_out)
 
-        found = as_probabilities(found, sign * _PRIZE)
+        found = as_probabilities(found, sign * PRIZE)
         return decide(found, sure | never, np.where(sure, sign, 0.0), policy, sure_rows)

@@ -93,7 +93,7 @@ def _without_free_loops(task: Task, may_loop: bool, refuse: Refuse) -> Certifica
         refuse(graph.can_reach(gaining).found, _UNBOUNDED)
     safe = np.ones(rows.n_rows, bool)
     if may_loop:
-        safe = almost_surely_reaching(graph, rows.terminal | gaining, rows.ending > 0, safe)
+        safe = almost_surely_reaching(graph, rows.terminal | gaining, safe, rows.ending > 0)
     if loops is None and safe.all():
         return solve_equation(equation, tolerance, start, context, graph)
 

@@ -45,7 +45,7 @@ class Until(Targeted, Stationary):
 
     def optimise(self, task: Task) -> Certificate:
         graph, rows, target = task.graph, task.graph.rows, self.target
-        moving, none = ~target[rows.row_states], np.zeros(rows.n_rows, bool)
+        moving = ~target[rows.row_states]
         missing_wins, may_miss = self._missing_wins(task), np.zeros(rows.n_states, bool)
         astray = np.full(rows.n_states, -1)
         if missing_wins.any():
@@ -61,7 +61,7 @@ class Until(Targeted, Stationary):
 
         # A state that could still arrive, but gains by missing, passes inf to those before it.
         prizes = may_miss & self._can_arrive(task) if may_miss.any() else may_miss
-        safe = almost_surely_reaching(graph, target | prizes, none, moving)
+        safe = almost_surely_reaching(graph, target | prizes, moving)
         lost = ~(target | may_miss | rows.states_with(safe))
         if prizes.any():
             winning, towards = graph.can_reach(prizes, safe)
@@ -84,16 +84,16 @@ class Until(Targeted, Stationary):
         rows = task.whole.rows
         if self.minimize:
             return np.zeros(rows.n_states, bool)
-        moving, none = ~self.target[rows.row_states], np.zeros(rows.n_states, bool)
+        moving = ~self.target[rows.row_states]
         if not (losing := moving & (task.whole.rewards < 0)).any():
-            return ~none
-        return ~self._model_graph(task).can_reach(none, moving, finishing=losing).found
+            return np.ones(rows.n_states, bool)
+        return ~self._model_graph(task).can_take(losing, moving).found
 
     def _can_arrive(self, task: Task) -> Bools:
         """Where some policy of the model reaches the target almost surely."""
         graph, rows = self._model_graph(task), task.whole.rows
-        moving, none = ~self.target[rows.row_states], np.zeros(rows.n_rows, bool)
-        return rows.states_with(almost_surely_reaching(graph, self.target, none, moving))
+        moving = ~self.target[rows.row_states]
+        return rows.states_with(almost_surely_reaching(graph, self.target, moving))
 
     @staticmethod
     def _model_graph(task: Task) -> Graph:

@@ -14,8 +14,9 @@ systems by successive refinements, 2001.
 
 import numpy as np
 
+from mdpkit.graph.components import leaving
 from mdpkit.graph.quotient import merge
-from mdpkit.model.arrays import Floats, Ints, owners
+from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.proof.certificate import Certificate, between
 from mdpkit.proof.seal import SEAL, require
@@ -25,14 +26,13 @@ class Relaxation:
     """`quotient` is `equation` with these groups of states merged."""
 
     def __init__(self, equation: Equation, groups: Ints, count: int) -> None:
-        rows, entry_rows = equation.rows, owners(equation.rows.row_ptr)
+        rows = equation.rows
         require(equation.discount == 1, "there is no discount")
         sizes = np.bincount(groups)[groups]
         require((sizes[rows.terminal] == 1).all(), "terminal states stay apart")
-        kept = (equation.rewards != 0) | (rows.ending > 0)
+        kept = (equation.rewards != 0) | (rows.ending > 0) | leaving(rows, groups)
         if equation.averaging.errors is not None:
             kept |= equation.averaging.errors > 0
-        kept[entry_rows[groups[rows.targets] != groups[rows.row_states[entry_rows]]]] = True
         self.quotient = merge(equation, (groups.copy(), count), kept)
 
     def prove(self, lower: Certificate, upper: Certificate, guess: Floats) -> Certificate:

@@ -19,11 +19,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpkit.graph.components import leaving
 from mdpkit.graph.end_components import EndComponents, end_components
 from mdpkit.graph.quotient import Quotient, merge, number_groups
 from mdpkit.graph.reachability import Graph
 from mdpkit.hardware.vectors import HOST, Vectors
-from mdpkit.model.arrays import Floats, Ints, frozen, owners
+from mdpkit.model.arrays import Floats, Ints, frozen
 from mdpkit.model.equation import Equation
 from mdpkit.model.transitions import Transitions
 from mdpkit.proof import reductions
@@ -42,8 +43,7 @@ class Components:
 
     def require_closed(self, rows: Transitions) -> None:
         if self.count > 1:
-            sources = self.labels[rows.row_states][owners(rows.row_ptr)]
-            require((self.labels[rows.targets] == sources).all(), "no row leaves its component")
+            require(not leaving(rows, self.labels).any(), "no row leaves its component")
 
     def greatest(self, by_state: Floats) -> Floats:
         if self.count == 1:

@@ -4,7 +4,8 @@ Theorem. If v is within e of the optimum with k steps left, and the computed bac
 Tv, then it is within g e + d of the optimum with k + 1 steps left. So is the value of the policy
 that takes the rows chosen. If all rewards and values have one sign, relative errors add up in the
 same way. If |Tv - v| <= d, then k more steps move v by at most d (1 + g + ... + g^(k - 1)). If
-g = 1, no episode ends and low <= Tv - v <= high, they move it by between k low and k high.
+g = 1, no episode ends, and p steps move v by between low and high, then k p + r steps take it to
+between k low and k high beyond where r steps do.
 Hypotheses. Each step's operator is monotone; for relative errors and compensation, affine.
 Source. Bellman, Dynamic Programming, 1957, and the standard error analysis of a recurrence.
 """
@@ -57,26 +58,22 @@ class Induction:
 
     def step(self, operator: Operator) -> Ints:
         """Take one more step back, and return its policy."""
-        if self._goes_on_with(operator):
-            self.backup = self.backup.then(self.values, _MARGIN)  # type: ignore[union-attr]
+        if before := self._last_with(operator):
+            self.backup = before.then(self.values, _MARGIN)
         else:
             self.backup = Backup.of(operator, self.values, _MARGIN)
         self.values = self.backup.improved
         self._count(operator, self.backup.size, self.backup.change, 1)
         return self.backup.policy
 
-    def steps(self, operator: Operator, count: int) -> Images:
-        """Take `count` steps if the operator has a quick way to, and else one."""
-        n, found = len(self.values), None
-        stationary = operator.pairs.n_states == n
+    def steps(self, operator: Operator, count: int, stacked: bool = False) -> Images:
+        """Take `count` steps if the operator has a quick way to, and else one.
+
+        A `stacked` operator has the states of several steps, one step after another.
+        """
+        found = None
         if count > 1:
-            held = (
-                operator.best_rewards[1]
-                if stationary
-                else Pairs(operator.pairs.state_ptr[: n + 1]).first_rows()
-            )
-            held = self.backup.policy if self._goes_on_with(operator) else held  # type: ignore[union-attr]
-            found = operator.backups(self.values, held, _MARGIN, count)
+            found = operator.backups(self.values, self._held(operator, stacked), _MARGIN, count)
         if found is None:
             policy = self.step(operator)
             last = cast(Backup, self.backup)
@@ -84,7 +81,7 @@ class Induction:
         self.values, change = found.improved[-1], float(found.changes[-1])
         self._count(operator, found.size, float(found.changes.max()), count)
         ended = found.improved[-2], self.values, found.policies[-1], -change, change, found.size
-        self.backup = Backup(SEAL, operator, *ended, _MARGIN) if stationary else None
+        self.backup = None if stacked else Backup(SEAL, operator, *ended, _MARGIN)
         return found
 
     def steps_beyond(self, operator: Affine, count: int) -> Images:
@@ -123,20 +120,36 @@ class Induction:
         steps = _discounted_steps(backup.operator, repeats)
         return _certificate(self.values, up(self._error + steps * error))
 
-    def extrapolated(self, operator: Affine, policy: Ints, repeats: int) -> Certificate:
-        """As if `policy` were repeated, where each step adds about the same to every value."""
+    def extrapolated(
+        self, operator: Affine, policy: Ints, repeats: int, period: int = 1
+    ) -> Certificate:
+        """As if `policy` were repeated, where each `period` adds about the same to every value."""
         require(operator.discount == 1 and operator.stochastic, "no reward is ever lost")
         least, most = advantage_bounds(operator, self.values, precise=True)
-        low, high = -operator.vectors.largest(-least[policy]), operator.vectors.largest(most)
-        now = self.certificate()
-        floor, ceiling = below(now.lowest + repeats * low), above(now.highest + repeats * high)
+        own = np.where(operator.pairs.marking(policy), least, -np.inf)
+        poorest, richest = operator.with_rewards(own), operator.with_rewards(most)
+        moves = [(operator.zeros(), operator.zeros())]
+        for _ in range(period):
+            moves.append(_enclosed(poorest, richest, *moves[-1])[:2])
+        now, largest = self.certificate(), operator.vectors.largest
+        (low, high), (cycles, rest) = moves[-1], divmod(repeats, period)
+        floor = -_at_most(-now.lowest, -moves[rest][0], cycles, largest(-low))
+        ceiling = _at_most(now.highest, moves[rest][1], cycles, largest(high))
         return between(SEAL, None, floor, ceiling)
 
-    def _goes_on_with(self, operator: Operator) -> bool:
-        same = self.backup is not None and self.backup.operator is operator
-        if not same:
-            self._reward_error = self._meet(operator)
-        return same
+    def _held(self, operator: Operator, stacked: bool) -> Ints:
+        if before := self._last_with(operator):
+            return before.policy
+        if stacked:
+            return Pairs(operator.pairs.state_ptr[: len(self.values) + 1]).first_rows()
+        return operator.best_rewards[1]
+
+    def _last_with(self, operator: Operator) -> Backup | None:
+        """The last backup, if it was this operator's."""
+        if self.backup and self.backup.operator is operator:
+            return self.backup
+        self._reward_error = self._meet(operator)
+        return None
 
     def _settled(self) -> Backup:
         assert self.backup is not None
@@ -157,6 +170,19 @@ class Induction:
 def _discounted_steps(operator: Operator, steps: int) -> float:
     """At least 1 + g + ... + g^(steps - 1)."""
     return steps if operator.discount == 1 else min(steps, 1 / (1 - operator.discount))
+
+
+def _at_most(values: Floats, moves: Floats, cycles: int, gain: float) -> Floats:
+    return above(values + above(moves + above(cycles * gain)))  # type: ignore[no-any-return]
+
+
+def _enclosed(
+    poorest: Affine, richest: Affine, earned: Floats, optimum: Floats
+) -> tuple[Floats, Floats, Ints]:
+    """A step back: at most the first's backup, at least the second's, and the first's policy."""
+    rise, policy = poorest.best(advantage_bounds(poorest, earned)[0])
+    highest = best_ceiling(richest, advantage_bounds(richest, optimum)[1])
+    return below(earned + rise), above(optimum + highest), policy
 
 
 class RelativeInduction(Induction):
@@ -209,10 +235,8 @@ class CompensatedInduction:
         rest = paid_low - moved_low[states]
         poorest = operator.with_rewards(below(least + below(rest)))
         richest = operator.with_rewards(above(most + above(rest)))
-        rise, policy = operator.best(advantage_bounds(poorest, self._earned)[0])
-        highest = best_ceiling(operator, advantage_bounds(richest, self._optimum)[1])
-        self._earned = below(self._earned + rise)
-        self._optimum = above(self._optimum + highest)
+        ends = self._earned, self._optimum
+        self._earned, self._optimum, policy = _enclosed(poorest, richest, *ends)
         return policy
 
     def certificate(self) -> Certificate:

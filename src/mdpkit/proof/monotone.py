@@ -22,8 +22,9 @@ from functools import cached_property
 
 import numpy as np
 
+from mdpkit.graph.components import leaving
 from mdpkit.graph.quotient import merge
-from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, owners
+from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen
 from mdpkit.model.equation import Equation
 from mdpkit.model.policy import Rule
 from mdpkit.operators.nature import Nature, Reply
@@ -116,9 +117,7 @@ class Relaxed:
         require(
             (np.bincount(groups)[groups][~original.acting] == 1).all(), "known states stay apart"
         )
-        entry_rows = owners(rows.row_ptr)
-        kept = ~nature.free
-        kept[entry_rows[groups[rows.targets] != groups[rows.row_states[entry_rows]]]] = True
+        kept = ~nature.free | leaving(rows, groups)
         self.original = original
         self.quotient = merge(original.equation, (groups.copy(), count), kept & original.allowed)
         self.step = Step(nature.merged(self.quotient), np.ones(len(self.quotient.origins), bool))

@@ -57,11 +57,9 @@ class Tolerance(NamedTuple):
         """For `count` models of one size, each judged as it would be alone."""
         values, losses = (by_model(each, count) for each in (certificate.values, certificate.loss))
         sizes = np.abs(values).max(axis=0) / (1 + max(self.absolute, self.relative))
-        floors, relative = (
-            self.absolute * np.minimum(sizes, 1.0),
-            self.relative / (1 + self.relative),
-        )
-        return (losses <= _MARGIN * np.maximum(floors, relative * np.abs(values))).all(axis=0)  # type: ignore[no-any-return]
+        floors = self.absolute * np.minimum(sizes, 1.0)
+        allowed = np.maximum(floors, self.relative / (1 + self.relative) * np.abs(values))
+        return (losses <= _MARGIN * allowed).all(axis=0)  # type: ignore[no-any-return]
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""

@@ -1,8 +1,8 @@
 """Solve one equation to a tolerance, by whatever it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
 from mdpkit.solver.certify import certify
 from mdpkit.solver.perturbation import certify_between_bounds
+
+T = TypeVar("T")
 
 
 class WarmStart(NamedTuple):
@@ -53,14 +55,17 @@ def solve_equation(
     graph: Graph | None = None,
 ) -> Certificate:
     """For an equation with one solution: a certificate within `tolerance`, or the best found."""
-    best = None
-    for found in _escalation(context.operator(equation, graph), tolerance, start, context):
-        shortfall = tolerance.shortfall(found, context.vectors)
-        best = (shortfall, found) if best is None or shortfall < best[0] else best
-        if shortfall <= 1 or context.exhausted():
-            break
-    assert best is not None
-    return best[1]
+    attempts = _escalation(context.operator(equation, graph), tolerance, start, context)
+    return best_of(attempts, lambda found: tolerance.shortfall(found, context.vectors), context)
+
+
+def best_of(attempts: Iterator[T], shortfall: Callable[[T], float], context: Context) -> T:
+    """The first whose `shortfall` is at most 1; or the best, once they or the budget run out."""
+    least = shortfall(best := next(attempts))
+    while not (least <= 1 or context.exhausted()) and (found := next(attempts, None)):
+        if (now := shortfall(found)) < least:
+            best, least = found, now
+    return best
 
 
 def solve_quotient(

@@ -7,9 +7,6 @@ import numpy as np
 
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
-from mdpkit.graph.end_components import end_components
-from mdpkit.graph.forward_search import reachable_from
-from mdpkit.graph.reachability import Graph
 from mdpkit.methods.chain_solver import ChainSolver
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.pairs import Pairs
@@ -77,16 +74,13 @@ class Visits:
             if large and self._average and (shares := self._settled(chain, True)) is not None:
                 return none, shares
             chain = chain.written
-        reached, endless = reachable_from(chain, start > 0), np.zeros(len(start), bool)
-        if discount == 1:
-            endless = reached & (end_components(Graph(chain)).labels >= 0)
+        passing, endless = long_run.reached_states(chain, discount, start)
         shares = self._settled(chain) if self._average and self._mixes_fast else None
         if shares is None and self._average:
             self._mixes_fast = False
             shares = long_run.shares_of_time(chain, start, self._context).values
-        passing = reached & ~endless
         visits = np.where(passing, self._solved(chain.of_states(passing)), 0.0)
-        return visits, endless * (1.0 if shares is None else shares)
+        return visits, np.where(endless, 1.0 if shares is None else shares, 0.0)
 
     def _solved(self, chain: Transitions) -> Floats:
         if self._mixes_fast and (visits := self._series(chain)) is not None:

@@ -1,8 +1,11 @@
 """A finite horizon: backward induction, in more precision where doubles are not enough."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
@@ -28,12 +31,9 @@ class Stage(NamedTuple):
     """The equation of some steps in a row: one for all, or if `stacked`, theirs one by one."""
 
     operator: Operator
-    origins: Ints | None = None  # the model's row for each of the operator's, then -1
     span: int = 1
     stacked: bool = False
-
-    def in_model(self, policy: Ints) -> Ints:
-        return policy if self.origins is None else self.origins[policy]
+    in_model: Callable[[Ints], Ints] = lambda policy: policy  # from the operator's rows
 
 
 class Induced(NamedTuple):
@@ -65,6 +65,24 @@ def induce(problem: Problem, tolerance: Tolerance, sign: float, context: Context
 def _escalation(
     problem: Problem, tolerance: Tolerance, sign: float, context: Context
 ) -> Iterator[Induced]:
+    operator = yield from _in_doubles(problem, tolerance, sign, context)
+    if not (operator and operator.affine()):
+        return
+    side, compensated = context.aside(), CompensatedInduction(problem.final)
+    yield from _walk(problem, lambda o: compensated.step(o.need_affine()), compensated, side)
+    if operator.explicit():
+        exact = RationalInduction(problem.final)
+        read = lru_cache(1)(rational.Meter(context.poll).read)
+        with suppress(Abandoned, OverflowError):
+            for walked in _walk(problem, lambda o: exact.step(read(o.equation)), exact, side):
+                context.monitor.note_method(rational.NAME)
+                yield walked
+
+
+def _in_doubles(
+    problem: Problem, tolerance: Tolerance, sign: float, context: Context
+) -> Generator[Induced, None, Operator | None]:
+    """Return the last operator, if the horizon may be walked again in more precision."""
     final, horizon = problem.final, problem.horizon
     plain = RelativeInduction(final, sign) if tolerance.proportional else Induction(final)
     context.monitor.note_method(NAME)
@@ -86,39 +104,24 @@ def _escalation(
             break  # all the steps that are left repeat this one
         doubled = (done + count).bit_length() > done.bit_length()
         if last and doubled and left > done > 8 and not (problem.watch or tolerance.proportional):
-            ahead = _extrapolated(plain, operator, taken.policies[-1], left, tolerance, context)
+            ahead = _extrapolated(plain, operator, taken, left, tolerance, context)
             if ahead:
                 yield Induced(*ahead, policy)
-                return
+                return None
     if left and not settled:
         guess = unproved(None, plain.values)
         yield Induced(guess, guess, policy)
-        return
+        return None
     for precise in (False, True)[: 1 + bool(left)]:
         found = plain.certificate(left, precise)
         yield Induced(found, found if left else following, policy)
-    if left > tuning.MOST_WALKED_STEPS or not (operator and operator.affine()):
-        return
-
-    side, compensated = context.aside(), CompensatedInduction(final)
-    step = lambda operator: compensated.step(operator.need_affine())  # noqa: E731
-    if walked := _walk(problem, step, compensated.certificate, side):
-        yield walked
-    if operator.explicit():
-        exact, read = RationalInduction(final), lru_cache(1)(rational.Meter(context.poll).read)
-        try:
-            walked = _walk(problem, lambda o: exact.step(read(o.equation)), exact.certificate, side)
-        except (Abandoned, OverflowError):
-            return
-        if walked:
-            context.monitor.note_method(rational.NAME)
-            yield walked
+    return operator if left <= tuning.MOST_WALKED_STEPS else None
 
 
 def _extrapolated(
     plain: Induction,
     operator: Operator,
-    policy: Ints,
+    taken: Images,
     left: int,
     tolerance: Tolerance,
     context: Context,
@@ -128,10 +131,13 @@ def _extrapolated(
     steady = abs(last - before) <= 1e-11 * last and operator.discount == 1 and operator.stochastic
     if not (steady and affine):
         return None
-    found = plain.extrapolated(affine, policy, left)
-    if not tolerance.scaled(0.5).accepts(found, context.vectors):
+    # In a periodic model, only whole cycles of steps add the same to every value.
+    earlier = taken.improved[-2::-1][: left // 100]  # a step of the proof costs about 100 here
+    even = np.ptp(plain.values - earlier, axis=1) <= 1e-10 * last if len(earlier) else [True]
+    ahead = partial(plain.extrapolated, affine, taken.policies[-1], period=1 + int(np.argmax(even)))
+    if not tolerance.scaled(0.5).accepts(found := ahead(left), context.vectors):
         return None
-    return found, plain.extrapolated(affine, policy, left - 1)
+    return found, ahead(left - 1)
 
 
 def _plain_steps(
@@ -149,7 +155,7 @@ def _plain_steps(
                 most = _longest_precise_run(explicit, taken.changes[-1], problem.horizon, tolerance)
                 taken = plain.steps_beyond(explicit, min(count, most))
             else:
-                taken = plain.steps(operator, stage.span if stage.stacked else count)
+                taken = plain.steps(operator, stage.span if stage.stacked else count, stage.stacked)
             done += len(taken.changes)
             yield stage, taken, end == problem.horizon
         if done < end:
@@ -175,14 +181,15 @@ def _longest_precise_run(
 def _walk(
     problem: Problem,
     step: Callable[[Operator], Ints],
-    certificate: Callable[[], Certificate],
+    induction: CompensatedInduction | RationalInduction,
     context: Context,
-) -> Induced | None:
-    policy, following = Policy(problem.pairs, horizon=problem.horizon), certificate()
+) -> Iterator[Induced]:
+    """One step at a time. It yields nothing if the time runs out."""
+    policy, following = Policy(problem.pairs, horizon=problem.horizon), induction.certificate()
     stages = (stage for stage in problem.stages(False) for _ in range(stage.span))
     for steps_left, stage in enumerate(stages, 1):
         if context.exhausted():
-            return None
-        following = certificate() if steps_left == problem.horizon else following
+            return
+        following = induction.certificate() if steps_left == problem.horizon else following
         policy.add(steps_left, stage.in_model(step(stage.operator)))
-    return Induced(certificate(), following, policy)
+    yield Induced(induction.certificate(), following, policy)

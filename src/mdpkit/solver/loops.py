@@ -35,7 +35,7 @@ def classify_loops(equation: Equation, graph: Graph, context: Context) -> Loops 
     if not paying.any():
         return None
     lossless = end_components(graph, loops.inner & (rewards >= 0))
-    gaining, policy = graph.can_reach(np.zeros(n, bool), lossless.inner, finishing=paying)
+    gaining, policy = graph.can_take(paying, lossless.inner)
     found = Loops(gaining, policy, np.zeros(n, bool), np.zeros((2, n)))
     mixed = np.setdiff1d(loops.labels[rows.row_states[paying]], loops.labels[gaining])
     for weigh in _weigh_roughly, _weigh_closely:

@@ -6,13 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mdpkit.control.context import Context
-from mdpkit.graph.components import components
-from mdpkit.graph.end_components import end_components
-from mdpkit.graph.quotient import number_groups
-from mdpkit.graph.reachability import Graph
+from mdpkit.graph.plateaus import groups_to_merge, plateaus
 from mdpkit.hardware.vectors import HOST
 from mdpkit.methods.newton import Aim, newton, noise
-from mdpkit.model.arrays import Floats, owners
+from mdpkit.model.arrays import Floats
 from mdpkit.operators.nature import Nature
 from mdpkit.operators.protocol import Affine
 from mdpkit.proof import monotone
@@ -21,6 +18,7 @@ from mdpkit.proof.monotone import Move, Relaxed, Step
 from mdpkit.proof.refinement import Refinement
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
+from mdpkit.solver.escalation import best_of
 
 Judge = Callable[[Floats], Tolerance]
 """The tolerance for values like these."""
@@ -30,14 +28,11 @@ Proved = tuple[Certificate, Move, Floats]
 
 def solve_step(step: Step, start: Floats, judge: Judge, context: Context) -> Proved:
     """The best that was proved. `start` has the exact values of the states without a choice."""
-    best = None
-    for found in _attempts(step, start, judge, context):
-        shortfall = judge(found[0].values).shortfall(found[0], HOST)
-        best = (shortfall, found) if best is None or shortfall < best[0] else best
-        if shortfall <= 1 or context.exhausted():
-            break
-    assert best is not None
-    return best[1]
+
+    def shortfall(found: Proved) -> float:
+        return judge(found[0].values).shortfall(found[0], HOST)
+
+    return best_of(_attempts(step, start, judge, context), shortfall, context)
 
 
 def _attempts(step: Step, values: Floats, judge: Judge, context: Context) -> Iterator[Proved]:
@@ -120,20 +115,10 @@ def _from_above(
 
 
 def _relaxed(step: Step, values: Floats, flat: Floats) -> Relaxed | None:
-    """Merge the cycles of free rows along which the values hardly change, if there are any."""
-    nature, rows = step.operator, step.equation.rows
+    """With the plateaus merged, if there are any."""
+    nature = step.operator
     if not isinstance(nature, Nature) or nature.discount < 1 or step.given is not None:
         return None
-    level, entry_rows = nature.free & step.allowed, owners(rows.row_ptr)
-    sources = rows.row_states[entry_rows]
-    level[entry_rows[abs(values[rows.targets] - values[sources]) > flat[sources]]] = False
-    labels = components(rows, level).labels
-    if (count := int(labels.max()) + 1) == len(labels):
-        return None
-    first = Relaxed(step, labels, count)
-    # Merging may close new free loops, which must be merged too.
-    merged = first.step.operator
-    assert isinstance(merged, Nature)
-    loops = end_components(Graph(merged.equation.rows), merged.free)
-    groups, count = number_groups(loops)
-    return Relaxed(step, groups[labels], count) if loops.number else first
+    free = nature.free & step.allowed
+    found = plateaus(step.equation.rows, free, values, flat)
+    return Relaxed(step, *groups_to_merge(step.equation, free, found)) if found.number else None

@@ -72,7 +72,7 @@ def _head_for_hidden_rewards(
     beyond = rows.expectation(np.where(hidden | np.isinf(values), 0.0, values - idle))
     prizes = equation.rewards - idle_reward + discount * (beyond - rows.ending * idle)
     prizes = np.where(usable, np.maximum(prizes, 0.0), 0.0)
-    hopeful, heading = graph.can_reach(np.zeros(rows.n_states, bool), usable, finishing=prizes > 0)
+    hopeful, heading = graph.can_take(prizes > 0, usable)
     if hopeful.any():
         nearby = Equation(rows, prizes / prizes.max() * _MAGNIFIED, min(discount, _HASTE))
         merged = merge(nearby, number_groups(~hopeful), usable & hopeful[rows.row_states])
@@ -111,10 +111,8 @@ def _fewest_steps(graph: Graph, choices: Choices, context: Context) -> Ints | No
         return None
     policy = steps.rows.first_rows()
     if len(kept) > np.count_nonzero(policy >= 0):
-        quick = _roughly(
-            Equation(steps.rows, np.full(len(kept), -1.0)), StoppingRule(0.01), context, steps
-        )[1]
-        policy = steps.make_proper(quick)
+        counting = Equation(steps.rows, np.full(len(kept), -1.0))
+        policy = steps.make_proper(_roughly(counting, StoppingRule(0.01), context, steps)[1])
     chosen = choices.policy.astype(np.int64)
     chosen[policy >= 0] = kept[policy[policy >= 0]]
     return chosen
