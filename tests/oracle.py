@@ -194,6 +194,9 @@ def _end_components(model: Model) -> Model:
         kept = _keep(model, lambda s, c: all(label.get(t) == label[s] for t in c.to))
         if kept == model:
             return model
+        for s in [*kept, *reversed(kept)]:  # or a long chain would lose only one state a round
+            if s in kept and not any(all(t in kept for t in c.to) for c in kept[s].values()):
+                del kept[s]
         model = kept
 
 

@@ -49,8 +49,16 @@ def ladder_case(seed):
     return asked | {"n_states": n, "transitions": rows}
 
 
+def not_negative(index):
+    """NumPy refuses an index that is too large, but would count this one from the end."""
+    assert index >= 0
+    return index
+
+
 def main(interpreted_seconds, models):
     compiler._interpreter_seconds_left = interpreted_seconds
+    if interpreted_seconds:
+        compiler.unsigned.__code__ = not_negative.__code__
     vars(tuning).update(SHRUNK)
     count(sweep_kernels, "backup", "action elimination", lambda *given: len(given[10]))
     count(threads, "in_parallel", "threads", lambda _, shares: len(shares) > 1)

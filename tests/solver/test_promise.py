@@ -1,6 +1,7 @@
 """Small models on which a proof is easily claimed in error. Expected values are closed forms."""
 
 import csv
+import functools
 import json
 import re
 import sys
@@ -114,6 +115,7 @@ def test_an_mdpk_file_with_rounded_probabilities_is_rescaled(tmp_path, method):
 # Warm starts
 
 
+@functools.cache
 def lake(side, holes, seed, last_chance):
     """A slippery lake, whose last cell wins with `last_chance`: the model, and its true values."""
     hole = np.random.default_rng(seed).random((side, side)) < holes

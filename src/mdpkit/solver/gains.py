@@ -53,6 +53,9 @@ def _narrow(operator: Affine, components: Components, settled: Settled, context:
     before, stalled, whole = np.full(count, math.inf), False, bool(operator.explicit())
     swept = not whole and not operator.vectors.distributed
     horizon = tuning.SWEPT_HORIZON if swept else tuning.FIRST_HORIZONS[count > 1]
+    progress = tuning.GAIN_PROGRESS
+    if whole and context.settings.method == "value_iteration":  # a cycle takes it a whole horizon
+        horizon, progress = min(tuning.FIRST_HORIZONS), tuning.GAIN_PROGRESS / 30
     for _ in range(tuning.GAIN_ROUNDS):
         gains = gain.prove(refinement, components)
         spans = gains.high - gains.low
@@ -70,7 +73,7 @@ def _narrow(operator: Affine, components: Components, settled: Settled, context:
         last_try = not whole or horizon >= tuning.LONGEST_HORIZON
         if not wanted.any() or (last_try and (widths > before / 2)[wanted].all()):
             break
-        if (widths > before / tuning.GAIN_PROGRESS)[wanted].any():
+        if (widths > before / progress)[wanted].any():
             horizon = min(100 * horizon, tuning.LONGEST_HORIZON)
         before = np.where(wanted, widths, math.inf)
         # The rounding of a component's poorer states must not drown the other components.
