@@ -64,9 +64,11 @@ def _backed_up(
         if operator.vectors.largest(exact):
             endless = operator.expectation(np.where(exact, values, 0.0))
         mean = operator.expectation if operator.affine() else operator.vectors.largest
-        errors += mean(error + (operator.row_error + EPSILON) * np.where(exact, 0.0, abs(values)))
+        sizes = mean(error + (operator.row_error + EPSILON) * np.where(exact, 0.0, abs(values)))
+        errors = sizes if operator.affine() else errors + sizes
         errors *= discount * (1 + operator.row_error)
-        inexact = mean(1.0 * ((values != 0) | (error != 0))) > 0
+        zero = (values == 0) & (error == 0)
+        inexact = mean(1.0 * ~zero) > 0 if operator.vectors.largest(zero) else True
         np.add(errors, row_underflow(operator.width), out=errors, where=inexact)
     if paid and equation.averaging.errors is not None:
         errors += equation.averaging.errors
