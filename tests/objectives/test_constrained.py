@@ -64,7 +64,7 @@ def test_where_policies_can_stay_for_ever_the_answer_or_the_refusal_is_right(kin
             assert_kept(case, limits, solution)
             continue
         if np.isfinite(most := best(case, case.sign * case.paid["reward"], **limits)):
-            stated = re.match(r"No stationary policy was found to earn (\S+),", refusal)[1]
+            stated = re.match(r"No stationary policy was found to \w+ (\S+),", refusal)[1]
             assert case.sign * float(stated) == pytest.approx(most, 1e-6, 1e-6)
             assert best_stationary(case, **limits) < most - 1e-6
 

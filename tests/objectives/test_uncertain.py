@@ -429,3 +429,29 @@ def test_tiny_payoffs_alone_set_the_scale():
     found = mk.solve(mk.from_table(rows), uncertainty=mk.Intervals(0.1))
     assert found.values == pytest.approx([-1e-100] * 2, rel=1e-6, abs=0)
     assert found.error_bound <= 1e-106
+
+
+def with_ends(*rows):
+    heads = "state", "action", "to", "low", "high", "reward"
+    return mk.from_table([dict(zip(heads, row, strict=True)) for row in rows])
+
+
+@pytest.mark.parametrize("rare", [1e-8, 1e-12])
+@pytest.mark.parametrize("optimistic", [False, True])
+def test_rare_events_are_proved(rare, optimistic):
+    mdp = with_ends(("s", "a", "x", rare, 2 * rare, -1 / rare), ("s", "a", "y", 0.9, 1, 0))
+    chance = mk.solve(mdp, reach=["x"], optimistic=optimistic).value("s")
+    assert chance == pytest.approx((1 + optimistic) * rare, rel=1e-6, abs=0)
+    loss = mk.solve(mdp, discount=0.9, optimistic=optimistic).value("s")
+    assert loss == pytest.approx(optimistic - 2, abs=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e-40])
+@pytest.mark.parametrize("horizon", [None, 300])
+@pytest.mark.parametrize("manner", ["uncertain", "soft"])
+def test_an_unused_penalty_does_not_loosen_the_tolerance(manner, horizon, unit):
+    rows = [("s", "a", "s", 1, unit), ("s", "b", "t", 1, 0), ("t", "a", "t", 1, 3 * unit)]
+    asked = {"temperature": unit / 100} if manner == "soft" else {"uncertainty": mk.Intervals(0.05)}
+    mdp = mk.from_table([*rows, ("s", "bad", "s", 1, -1)], discount=0.9)
+    best = mk.solve(mdp, horizon=horizon, **asked)
+    assert (best.value("s") / unit, best.action("s")) == (pytest.approx(27, abs=3e-5), "b")

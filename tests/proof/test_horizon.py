@@ -118,6 +118,14 @@ def test_steps_beyond_keep_the_later_value_of_a_state_that_has_lost_its_rows():
     assert induction.values.tolist() == [5, 0]
 
 
+def test_plain_steps_that_come_back_to_the_same_doubles_keep_their_errors():
+    staying, induction = operator([[(1, {0: 1})]]), Induction(np.zeros(1))
+    induction.steps_beyond(staying, 2)
+    induction.step(operator([[(0, {0: 1})]], reward_errors=0.5))
+    induction.steps_beyond(staying, 2)
+    assert_holds(induction.certificate(), exact([3.5]), exact([4.5]))
+
+
 def test_the_last_rounding_of_steps_beyond_is_added_upwards(rng):
     for final, reward in scattered(rng, (40, 2)):
         induction = Induction(np.array([final]))

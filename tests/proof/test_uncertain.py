@@ -9,7 +9,9 @@ from mdpkit.model.uncertainty import Ends
 from mdpkit.operators.nature import Nature
 from mdpkit.proof import uncertain
 from mdpkit.proof.rounding import UNDERFLOW
-from tests.proof.truth import STOP, equation, exact, scattered
+from tests.proof.truth import STOP, equation, exact, refused, scattered
+
+RARE, REST, ULP = 2.0**-30, 0.75 - 2.0**-30, 2.0**-52
 
 
 def extreme(low, high, extra, gains, helps):
@@ -50,20 +52,11 @@ def test_the_exact_reply_is_within_the_bound(helps, rng):
         # No input makes all roundings go one way, so the bound is also held to their count.
         size = (abs(paid) + abs(values[1:] - values[0])).max()
         decay = (1 - discount) * values[0]
-        e, mass, stored, size, own, decay, unsure, tiny = exact(
-            [
-                EPSILON,
-                found.rows.mass_error,
-                stored,
-                size,
-                abs(reward),
-                abs(decay),
-                unsure,
-                UNDERFLOW,
-            ]
-        )
+        e, mass, stored, size = exact([EPSILON, found.rows.mass_error, stored, size])
+        own, decay, unsure, tiny = exact([abs(reward), abs(decay), unsure, UNDERFLOW])
         least = ((9 * k + 11) * e + 2 * mass + 4 * stored) * size + 4 * e * (own + decay)
-        assert least + unsure + tiny <= error <= 1.001 * float(least + unsure + tiny)
+        assert least + unsure + tiny <= error or ends.high.min() < 1e-5
+        assert error <= 1.001 * float(least + unsure + tiny)
         assert reply.chances.sum() == pytest.approx(1)
 
 
@@ -79,3 +72,51 @@ def test_the_last_order_does_not_bind_the_next():
     for values in permutations([1.0, 2.0, 4.0]):
         assert uncertain.advantages(nature, np.array([0, *values]))[0] == pytest.approx([1.5])
     assert uncertain.advantages(nature, np.array([0, 1, np.nan, 2]))[1].tolist() == [np.inf]
+
+
+@pytest.mark.parametrize("helps", [False, True])
+@pytest.mark.parametrize("paid", [None, np.array([-3e9, 0.25, -2])])
+@pytest.mark.parametrize(
+    ("low", "high", "making_up"),
+    [
+        ([1e-9, 0.25, 0.5], [2e-9, 0.875, 0.5], [0, 1, 0]),
+        ([RARE, 0.25, REST], [RARE, 0.25, REST], [0, 0, 0]),
+        ([RARE, 0.25, REST - ULP], [RARE, 0.25 + 2 * ULP, REST], None),
+        ([RARE, 0.25, REST - ULP], [RARE, 0.5, REST - ULP], None),
+        ([RARE, 0, REST], [RARE, 0.25 + ULP, REST], None),
+    ],
+)
+def test_a_rare_event_is_charged_by_its_chance(low, high, making_up, paid, helps):
+    low, high, values = np.array(low), np.array(high), np.array([1, -1e9, 0.5, 3])
+    found = equation([[(0, {1: RARE, 2: 0.25, 3: REST})], [], [], []])
+    (advantage,), (error,), _ = uncertain.advantages(
+        Nature(found, Ends(low, high), paid, helps), values
+    )
+    paid = np.zeros(3) if paid is None else paid
+    truth = extreme(exact(low), exact(high), 0, exact(paid) + exact(values[1:]) - 1, helps)
+    assert abs(truth - Fraction(advantage)) <= error
+    sizes, relative = abs(paid) + abs(values[1:] - 1), 38 * EPSILON + 2 * found.rows.mass_error
+    making_up = (high - low) / relative if making_up is None else making_up
+    counted = relative * min((high + making_up) @ sizes, sizes.max())
+    assert error == pytest.approx(counted, rel=1e-9, abs=0)
+
+
+def test_an_l1_ball_may_move_any_mass_to_a_rare_event():
+    found = equation([[(0, {1: 1e-9, 2: 1 - 1e-9})], [], []])
+    nature = Nature(found, Ends(np.zeros(2), found.rows.probabilities, 0.1), None, False)
+    assert uncertain.advantages(nature, np.array([0, -1e9, 0]))[1] > EPSILON * 1e9
+
+
+@pytest.mark.parametrize("low", [[-0.1, 0.5], [0.7, 0.3]])
+def test_ends_that_make_no_interval_are_refused(low):
+    found = equation([[(0, {0: 0.5, 1: 0.5})], []])
+    with refused("no interval is empty"):
+        uncertain.advantages(
+            Nature(found, Ends(np.array(low), np.full(2, 0.6)), None, False), np.zeros(2)
+        )
+
+
+@np.errstate(all="ignore")
+def test_an_advantage_that_overflows_claims_nothing():
+    nature = Nature(equation([[(-0.5e308, {1: 1})], []]), Ends(np.ones(1), np.ones(1)), None, False)
+    assert uncertain.advantages(nature, np.array([0.9e308, -0.5e308]))[1].tolist() == [np.inf]

@@ -1,11 +1,15 @@
 """Rewards that are differences of a potential, up to how their decimals round."""
 
+import contextlib
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mdpkit as mk
+from mdpkit.model.means import Averaging
 from mdpkit.runtime import tuning
 from tests import oracle
 
@@ -76,3 +80,12 @@ def test_a_large_fair_loop_does_not_hide_a_small_gain():
     rows = [(0, "buy", 1, 1, -1e9 - 0.1), (1, "sell", 0, 1, 1e9 + 0.1), (0, "quit", 3, 1, 1)]
     rows += [(0, "out", 2, 1, 2e-9), (2, "back", 0, 1, -1e-9)]
     assert mk.solve(mk.from_table(rows)).value(0) == np.inf
+
+
+@pytest.mark.parametrize("reward", [-1e-17, 1e-17])
+def test_a_reward_within_its_own_error_makes_no_value_infinite(reward):
+    mdp = mk.from_table([(0, "bet", 0, 1, reward), (0, "stop", 1, 1, 0)][: 1 + (reward > 0)])
+    unsure = dataclasses.replace(mdp, averaging={None: Averaging(np.full(mdp.n_pairs, 1e-16))})
+    with contextlib.suppress(mk.UndefinedValueError, mk.ConvergenceError):
+        assert mk.solve(unsure).value(0) == 0
+    assert mk.solve(mdp).value(0) == reward * np.inf

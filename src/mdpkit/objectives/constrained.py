@@ -113,16 +113,25 @@ def _plan(question: Question, limits: Sequence[Limit], context: Context) -> Plan
     may_stay = objective.discount == 1 and objective.horizon is None and len(mixed) > 1
     if plan.verdict.failure is not _MISSED or outcome is not Outcome.FOUND or not may_stay:
         return plan
-    if not (staying := market.following.staying(mixed)).any():
+    if _earns(plan, totals, market) or not (staying := market.following.staying(mixed)).any():
         return plan
     committed = _committed(question, staying, limits, context)
     if committed and not (plan := proved(committed)).verdict.failure:
         return plan
-    best = objective.sign * totals[0] + 0.0
+    best, shares = objective.sign * totals[0] + 0.0, [f"{w:.1%}" for w, c in mixed if not c.loop]
+    drawn = f" (drawn once at the start, with chances {', '.join(shares)})" * (len(shares) > 1)
     raise UndefinedValueError(
-        f"No stationary policy was found to earn {best:.7g}, the bound for these limits: that "
-        f"mixes policies which keep to different states for ever. {_cure()}"
+        f"No stationary policy was found to {'cost' if objective.minimize else 'earn'} {best:.7g}, "
+        "the bound for these limits: that mixes policies which keep to different states for "
+        f"ever{drawn}. {_cure()}"
     )
+
+
+def _earns(plan: Plan, totals: Floats, market: Priced) -> bool:
+    """Whether its policy has the mixture's `totals`, so that only precision is lacking."""
+    own = theorem.total(plan.verdict.result.certificate, market.start, totals[0])[0]
+    earned = [own, *(kept.limit.sign * kept.total for kept in plan.limits)]
+    return bool((abs(earned - totals) <= 1e-9 * (market.sizes + abs(totals))).all())
 
 
 def _committed(
@@ -182,7 +191,8 @@ def _market(question: Question, limits: Sequence[Limit], context: Context) -> Pr
                 f"Limits and frontiers cannot be combined with {setting(field.name)}.{cure}"
             )
     for name in (name for name, _, _ in limits if name not in mdp.named_row_rewards):
-        raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards))
+        cure = f" In a table, head its column 'reward:{name}'." * (not mdp.named_row_rewards)
+        raise ModelError(unknown_name("reward structure", name, mdp.named_row_rewards) + cure)
     if mdp.start is None:
         raise ModelError(
             f"Totals are from the start, and this model has none. Give it one: {setting('start')}."
@@ -216,11 +226,8 @@ def _proved(
     totals = [market.evaluate(limit, policy, side) for limit in claim.limits]
     needed, kept = [], []
     for i, (limit, found) in enumerate(zip(claim.limits, totals, strict=True)):
-        sign, size, finite = (
-            limit.sign,
-            market.sizes[1 + i],
-            found.values[np.isfinite(found.values)],
-        )
+        sign, size = limit.sign, market.sizes[1 + i]
+        finite = found.values[np.isfinite(found.values)]
         largest = max(abs(limit.bound), size, context.vectors.magnitude(finite))
         leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
         needed.append(limit.floor - leeway)

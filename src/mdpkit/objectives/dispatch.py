@@ -10,12 +10,14 @@ from mdpkit.control.context import Context
 from mdpkit.errors import ModelError, setting
 from mdpkit.methods.auto import NEEDS
 from mdpkit.model.shared_rows import SharedRows
+from mdpkit.model.sharing import BYTES_WRITING
 from mdpkit.objectives.nonlinear import solve_stationary
 from mdpkit.objectives.nonlinear_horizon import solve_within
 from mdpkit.objectives.objective import Question, Result
 from mdpkit.operators.shared import SharedOperator
 from mdpkit.operators.sparse import SparseRows
 from mdpkit.runtime import tuning
+from mdpkit.runtime.memory import fits_in_memory
 
 
 class Verdict(NamedTuple):
@@ -54,18 +56,25 @@ def _require_newton(question: Question, context: Context) -> None:
 @np.errstate(all="ignore")  # overflow spoils a proof, and is reported as that
 def answer(question: Question, context: Context) -> Verdict:
     """Shared rows stay so wherever they can. Whatever needs more has them written out."""
-    rows = question.mdp.rows
-    if isinstance(rows, SharedRows):
-        if _suits_shared_rows(question, context, rows):
-            sharing = context._replace(kind=SharedOperator)
-            brief = sharing._replace(budget=context.budget._replace(effort=tuning.SHARED_EFFORT))
-            found = _verdict(question, brief)
-            if found.failure and not context.exhausted() and not rows.fits:
-                found = _verdict(question, sharing)
-            if not found.failure or context.exhausted() or not rows.fits:
-                return found
-        question = question._replace(mdp=question.mdp.written_out())
-    return _verdict(question, context)
+    mdp, rows = question.mdp, question.mdp.rows
+    if not isinstance(rows, SharedRows):
+        return _verdict(question, context)
+    if not _suits_shared_rows(question, context, rows):
+        return _verdict(question._replace(mdp=mdp.written_out()), context)
+    sharing = context._replace(kind=SharedOperator)
+    brief = sharing._replace(budget=context.budget._replace(effort=tuning.SHARED_EFFORT))
+    found = _verdict(question, brief)
+    if not found.failure or context.exhausted():
+        return found
+    steps = len({*(mdp.periods or [mdp])})
+    if rows.fits if steps == 1 else fits_in_memory(BYTES_WRITING * rows.n_entries * steps):
+        again = _verdict(question._replace(mdp=mdp.written_out()), context)
+    elif question.objective.horizon is None:
+        again = _verdict(question, sharing)
+    else:
+        return found
+    before, now = (np.max(each.result.certificate.error) for each in (found, again))
+    return found._replace(failure=again.failure) if again.failure and before < now else again
 
 
 def _suits_shared_rows(question: Question, context: Context, rows: SharedRows) -> bool:

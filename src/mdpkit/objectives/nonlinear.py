@@ -50,10 +50,15 @@ def padded(by_state: Floats, operator: Affine | Nature) -> Floats:
 
 
 def judge_of(mdp: MDP, objective: Objective, tol: float) -> Judge:
+    """The least that is accepted. `strictly` is tried too."""
     paid = HOST.magnitude(mdp.row_rewards) if objective.has_rewards else 1.0
     if not paid and (ends := mdp.terminal_rewards) is not None:
         paid = HOST.magnitude(ends[np.isfinite(ends)])
-    least = _LEAST_SCALE * min(max(paid, objective.temperature) or 1.0, 1.0)
+    return strictly(tol, _LEAST_SCALE * min(max(paid, objective.temperature) or 1.0, 1.0))
+
+
+def strictly(tol: float, least: float = 1e-250) -> Judge:
+    """In proportion to the largest value, down to the `least`."""
 
     def judge(values: Floats) -> Tolerance:
         largest = HOST.magnitude(values[np.isfinite(values)])
@@ -111,7 +116,12 @@ def solve_stationary(question: Question, context: Context) -> Result:
     start = padded(unit * np.where(np.isfinite(known), known, 0.0), operator)
     step = Step(operator, allowed, objective.temperature, weights)
     context = context.through(lambda v: sign * np.where(settled, known, v[:n] / unit), 1 / unit)
-    found, rule, faced = _solve(step, start, judge, not isinstance(objective, Until), context)
+    solve = partial(_solve, step, may_rest=not isinstance(objective, Until), context=context)
+    found, rule, faced = solve(start, judge)
+    if objective.has_rewards and meets(judge, found) and not meets(strictly(tol), found):
+        closer = solve(np.where(step.acting, found.values, start), strictly(tol))
+        if np.max(closer[0].loss) < np.max(found.loss) and meets(judge, closer[0]):
+            found, rule, faced = closer
     found = found if objective.has_rewards else as_probabilities(found, sign * PRIZE)
     certificate = decide(rearranged(found, lambda vector: vector[:n]), settled, known)
 
@@ -132,6 +142,10 @@ def solve_stationary(question: Question, context: Context) -> Result:
     tolerance = judge(certificate.values) if objective.has_rewards else objective.tolerance(tol)
     reply = partial(_worst_model, mdp, objective, faced, endless) if objective.uncertainty else None
     return Result(certificate, tolerance, (lambda: given) if given else policy, q, reply=reply)
+
+
+def meets(judge: Judge, found: Certificate) -> bool:
+    return judge(found.values).accepts(found, HOST)
 
 
 def _absorbing(question: Question) -> Bools:

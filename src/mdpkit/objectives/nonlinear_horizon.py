@@ -17,9 +17,11 @@ from mdpkit.objectives.nonlinear import (
     FORBIDDEN,
     completed,
     judge_of,
+    meets,
     operator_of,
     padded,
     refuse_vanishing,
+    strictly,
 )
 from mdpkit.objectives.objective import Question, Result
 from mdpkit.operators.nature import Nature
@@ -38,16 +40,20 @@ _MOST_REPEATS = 100  # of steps that the second walk must take, for each that th
 def solve_within(question: Question, context: Context) -> Result:
     """One bound for all states is quick, but may be too coarse for the smallest values."""
 
-    def proved(found: Result) -> bool:
-        steps = filter(None, map(found.at_step, question.steps))
-        return all(each.tolerance.accepts(each.certificate, HOST) for each in (found, *steps))
+    def merit(found: Result) -> int:
+        """1 if all the steps that were asked for are proved, and 2 if strictly so."""
+        steps = found, *filter(None, map(found.at_step, question.steps))
+        if not all(each.tolerance.accepts(each.certificate, HOST) for each in steps):
+            return 0
+        strict = strictly(context.settings.tol)
+        return 1 + (not rewarded or all(meets(strict, each.certificate) for each in steps))
 
+    rewarded = question.objective.has_rewards
     first, walked = _walk(question, context, monotone.Induction)
     too_long = (question.objective.horizon or 0) > _MOST_REPEATS * walked
-    if too_long or proved(first) or context.exhausted():
+    if too_long or merit(first) == 2 or context.exhausted():
         return first
-    second, _ = _walk(question, context, monotone.Enclosure)
-    return second if proved(second) else first
+    return max(first, _walk(question, context, monotone.Enclosure)[0], key=merit)
 
 
 def _walk(

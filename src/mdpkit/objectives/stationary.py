@@ -21,7 +21,7 @@ from mdpkit.proof.action_values import action_values
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.solver.escalation import WarmStart, solve_equation
-from mdpkit.solver.ties import break_ties
+from mdpkit.solver.ties import break_ties, sharpened
 
 
 class Task(NamedTuple):
@@ -107,4 +107,5 @@ class Discounted(Stationary):
     small_rewards_matter = True
 
     def optimise(self, task: Task) -> Certificate:
-        return solve_equation(task.equation, task.tolerance, task.start, task.context, task.graph)
+        found = solve_equation(task.equation, task.tolerance, task.start, task.context, task.graph)
+        return sharpened(task.equation, found, task.context)

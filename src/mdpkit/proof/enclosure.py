@@ -5,7 +5,7 @@ precision can describe.
 
 Theorem. Lowering rewards lowers the value of every policy. Merging any states, as if one could jump
 among them, raises v*; and of a merged state's rows, one that pays nothing and stays inside it can
-be dropped.
+be dropped, since v* counts only proper policies.
 Hypotheses. There is no discount. No terminal state is merged with another.
 Proof. A policy of the original can be played in the merged equation, by skipping the dropped rows.
 Source. Abstraction by merging states: D'Argenio and others, Reachability analysis of probabilistic

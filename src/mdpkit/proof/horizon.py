@@ -161,6 +161,7 @@ class Induction:
         return reward_error(operator)
 
     def _count(self, operator: Operator, size: float, change: float, steps: int) -> None:
+        self._unrounded = None  # even if later steps come back to the same doubles
         rounding, margin = backup_error(operator, size, change), _MARGIN * (size + change)
         self._step_error = rounding + margin + self._reward_error
         added = _discounted_steps(operator, steps) * self._step_error

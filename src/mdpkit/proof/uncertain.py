@@ -10,15 +10,25 @@ beyond its row's `averaging.errors` and relative `errors`. The true ends are wit
 the stored ones, beyond the errors of the probabilities that they came from.
 Proof. The two forms are dual linear programs. The mean is monotone in z, and commutes with adding a
 constant, which is all that `monotone` asks.
+Theorem (rare events). Moving each z by e moves the mean by at most the sum of high x e. If the mass
+runs out further than d from both ends of an entry, it still does there once the ends have moved by
+d in all. So that entry makes up for their moves, and the others move only with their own ends. In
+any case, no probability moves by more than the width of its interval and the moves of its ends.
 Source. Givan, Leach and Dean, Bounded-parameter Markov decision processes, 2000; Iyengar, Robust
 dynamic programming, 2005; for L1, Strehl and Littman, 2008.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats
+from mdpkit.model.arrays import EPSILON, Floats, owners
 from mdpkit.operators.nature import Nature, Reply
 from mdpkit.proof.rounding import UNDERFLOW, up
+from mdpkit.proof.seal import require
+
+_RARE = 1e-5  # a likelier entry may be charged in full, which is quicker
+_rare: WeakKeyDictionary[Nature, bool] = WeakKeyDictionary()
 
 
 def advantages(nature: Nature, values: Floats) -> tuple[Floats, Floats, Reply]:
@@ -32,7 +42,32 @@ def advantages(nature: Nature, values: Floats) -> tuple[Floats, Floats, Reply]:
     relative = (9 * rows.width + 11) * EPSILON + 2 * rows.mass_error + 4 * stored
     # A row without entries stops, and so loses all of its state's value.
     decay = np.maximum(rows.ending, 1 - equation.discount) * values[rows.row_states]
-    errors = relative * reply.sizes + 4 * EPSILON * (abs(equation.rewards) + abs(decay)) + UNDERFLOW
+    sizes = reply.sizes
+    if _has_rare_events(nature):
+        sizes = np.minimum(sizes, _weighted_sizes(nature, values, reply, relative))
+    errors = relative * sizes + 4 * EPSILON * (abs(equation.rewards) + abs(decay)) + UNDERFLOW
     if equation.averaging.errors is not None:
         errors += equation.averaging.errors
-    return equation.rewards + (reply.gains - decay), up(errors), reply
+    found = equation.rewards + (reply.gains - decay)
+    return found, up(np.where(np.isfinite(found), errors, np.inf)), reply  # overflow is not exact
+
+
+def _has_rare_events(nature: Nature) -> bool:
+    """The ends are read, and checked, only once."""
+    if nature not in _rare:
+        low, high, extra = nature.ends
+        require(((low >= 0) & (low <= high)).all(), "no interval is empty")
+        _rare[nature] = not extra and bool((high < _RARE).any())
+    return _rare[nature]
+
+
+def _weighted_sizes(nature: Nature, values: Floats, reply: Reply, relative: float) -> Floats:
+    """By the second theorem. Every rounding of an end is relative to its entry's `high`."""
+    rows, (low, high, _), chances = nature.equation.rows, nature.ends, reply.chances
+    of, n = owners(rows.row_ptr), rows.n_rows
+    sizes = abs(values[rows.targets] - values[rows.row_states[of]])
+    sizes += 0.0 if nature.paid is None else abs(nature.paid)
+    inside = np.minimum(chances - low, high - chances) > relative
+    making_up = np.bincount(of, (high - low) / relative * sizes, n)
+    making_up[of[inside]] = sizes[inside]
+    return np.bincount(of, high * sizes, n) + making_up  # type: ignore[no-any-return]

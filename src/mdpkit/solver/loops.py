@@ -28,14 +28,16 @@ class Loops(NamedTuple):
 def classify_loops(equation: Equation, graph: Graph, context: Context) -> Loops | None:
     """None if all loops lose. The equation must have no loop whose rewards are all 0."""
     rows, rewards, n = equation.rows, equation.rewards, equation.rows.n_states
-    if not ((rewards > 0) & (rows.ending == 0)).any():
-        return None
-    loops = end_components(graph)
-    paying = loops.inner & (rewards > 0)
+    errors = 0.0 if equation.averaging.errors is None else equation.averaging.errors
+    paying = (rewards >= -errors) & (rewards != 0) & (rows.ending == 0)  # or may be, within errors
     if not paying.any():
         return None
-    lossless = end_components(graph, loops.inner & (rewards >= 0))
-    gaining, policy = graph.can_take(paying, lossless.inner)
+    loops = end_components(graph)
+    if not (paying := paying & loops.inner).any():
+        return None
+    sure = rewards > errors
+    lossless = end_components(graph, loops.inner & (sure | (rewards == 0)))
+    gaining, policy = graph.can_take(sure, lossless.inner)
     found = Loops(gaining, policy, np.zeros(n, bool), np.zeros((2, n)))
     mixed = np.setdiff1d(loops.labels[rows.row_states[paying]], loops.labels[gaining])
     for weigh in _weigh_roughly, _weigh_closely:

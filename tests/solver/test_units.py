@@ -1,0 +1,62 @@
+"""Money in dollars: small values beside huge ones, and utilities that hardly differ."""
+
+import numpy as np
+import pytest
+
+import mdpkit as mk
+from mdpkit.model.shared_rows import SharedRows
+from mdpkit.runtime import tuning
+
+CHAIN = np.array([[0.75, 0.25, 0], [0.125, 0.75, 0.125], [0, 0.25, 0.75]])
+
+
+def chosen_stock(reward, grid, shocks, **keywords):
+    """The model in which the action is the next stock, and its rewards by stock, shock, action."""
+    mdp = mk.from_rules(
+        lambda k, z, kp: {"k": kp, "reward": reward(k, z, kp)},
+        state={"k": grid, "z": mk.markov(shocks, CHAIN)},
+        action={"kp": grid},
+        **keywords,
+    )
+    with np.errstate(all="ignore"):
+        return mdp, reward(grid[:, None, None], np.array(shocks)[:, None], grid)
+
+
+def backed_up(rewards, discount, steps):
+    """Q values, in long doubles."""
+    values = np.zeros(rewards.shape[:2], np.longdouble)
+    for _ in range(steps):
+        q = rewards + discount * (CHAIN @ values.T)
+        values = q.max(axis=2)
+    return q
+
+
+@pytest.mark.parametrize("horizon", [None, 12])
+def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
+    def profit(k, z, kp):
+        return 100 * z * k**0.6 - 6e5 - (kp - 0.9 * k) - (kp - 0.9 * k) ** 2 / (2 * k)
+
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+    sizes, written = [], SharedRows.written
+    spy = property(lambda rows: sizes.append(rows.n_rows) or written.fget(rows))
+    monkeypatch.setattr(SharedRows, "written", spy)
+    mdp, rewards = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
+    truth = backed_up(rewards, 0.95, horizon or 900).max(axis=2).ravel()
+    best = mk.solve(mdp, horizon=horizon, tol=1e-7)
+    for found in best, mk.evaluate(mdp, best, tol=1e-7, discount=0.95, horizon=horizon):
+        assert (abs(found.values - truth) <= np.maximum(1e-7, 1e-12 * abs(truth))).all()
+    assert 0 < max(sizes) < 2 * mdp.n_states
+
+
+@pytest.mark.parametrize("method", ["auto", "policy_iteration", "value_iteration"])
+@pytest.mark.parametrize(("offset", "poorest"), [(0.5, 2e4), (0, 1)])
+@pytest.mark.parametrize("points", [6, 41])
+def test_utilities_that_differ_by_less_than_tol_still_decide(points, offset, poorest, method):
+    def utility(k, z, kp):
+        spent = 1.03 * k + z - kp
+        return np.where(spent > 0, offset - spent**-2.0 / 2, -np.inf)
+
+    grid = np.linspace(0, 1e4 * (points - 1), points)
+    mdp, rewards = chosen_stock(utility, grid, [poorest, 4e4, 6e4], discount=0.96)
+    truth = backed_up(rewards - offset, 0.96, 1200).argmax(axis=2).ravel()
+    assert (mk.solve(mdp, method=method).policy == truth).mean() > 0.98
