@@ -88,8 +88,8 @@ def test_the_last_order_does_not_bind_the_next():
 )
 def test_a_rare_event_is_charged_by_its_chance(low, high, making_up, paid, helps):
     low, high, values = np.array(low), np.array(high), np.array([1, -1e9, 0.5, 3])
-    found = equation([[(0, {1: RARE, 2: 0.25, 3: REST})], [], [], []])
-    (advantage,), (error,), _ = uncertain.advantages(
+    found = equation([[(0, {1: RARE, 2: 0.25, 3: REST}), (0, STOP)], [], [], []], 1, None, [0, 0.5])
+    (advantage, _), (error, _), _ = uncertain.advantages(
         Nature(found, Ends(low, high), paid, helps), values
     )
     paid = np.zeros(3) if paid is None else paid

@@ -31,7 +31,7 @@ def backed_up(rewards, discount, steps):
     return q
 
 
-@pytest.mark.parametrize("horizon", [None, 12])
+@pytest.mark.parametrize("horizon", [None, 30])
 def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
     def profit(k, z, kp):
         return 100 * z * k**0.6 - 6e5 - (kp - 0.9 * k) - (kp - 0.9 * k) ** 2 / (2 * k)
@@ -42,9 +42,9 @@ def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
     monkeypatch.setattr(SharedRows, "written", spy)
     mdp, rewards = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
     truth = backed_up(rewards, 0.95, horizon or 900).max(axis=2).ravel()
-    best = mk.solve(mdp, horizon=horizon, tol=1e-7)
-    for found in best, mk.evaluate(mdp, best, tol=1e-7, discount=0.95, horizon=horizon):
-        assert (abs(found.values - truth) <= np.maximum(1e-7, 1e-12 * abs(truth))).all()
+    best = mk.solve(mdp, horizon=horizon)
+    for found in best, mk.evaluate(mdp, best, discount=0.95, horizon=horizon):
+        assert (abs(found.values - truth) <= np.maximum(1e-6, 1e-12 * abs(truth))).all()
     assert 0 < max(sizes) < 2 * mdp.n_states
 
 

@@ -71,8 +71,7 @@ def _backed_up(
         if operator.vectors.largest(exact):
             endless = operator.expectation(np.where(exact, values, 0.0))
         mean = operator.expectation if operator.affine() else operator.vectors.largest
-        sizes = mean(error + (operator.row_error + EPSILON) * np.where(exact, 0.0, abs(values)))
-        errors = sizes if operator.affine() else errors + sizes
+        errors += mean(error + (operator.row_error + EPSILON) * np.where(exact, 0.0, abs(values)))
         errors *= discount * (1 + operator.row_error)
         zero = (values == 0) & (error == 0)
         inexact = mean(1.0 * ~zero) > 0 if operator.vectors.largest(zero) else True

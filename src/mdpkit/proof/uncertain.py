@@ -24,6 +24,7 @@ import numpy as np
 
 from mdpkit.model.arrays import EPSILON, Floats, owners
 from mdpkit.operators.nature import Nature, Reply
+from mdpkit.proof.certificate import Bound
 from mdpkit.proof.rounding import UNDERFLOW, up
 from mdpkit.proof.seal import require
 
@@ -61,13 +62,13 @@ def _has_rare_events(nature: Nature) -> bool:
     return _rare[nature]
 
 
-def _weighted_sizes(nature: Nature, values: Floats, reply: Reply, relative: float) -> Floats:
+def _weighted_sizes(nature: Nature, values: Floats, reply: Reply, relative: Bound) -> Floats:
     """By the second theorem. Every rounding of an end is relative to its entry's `high`."""
     rows, (low, high, _), chances = nature.equation.rows, nature.ends, reply.chances
     of, n = owners(rows.row_ptr), rows.n_rows
     sizes = abs(values[rows.targets] - values[rows.row_states[of]])
     sizes += 0.0 if nature.paid is None else abs(nature.paid)
-    inside = np.minimum(chances - low, high - chances) > relative
-    making_up = np.bincount(of, (high - low) / relative * sizes, n)
+    inside = np.minimum(chances - low, high - chances) > np.broadcast_to(relative, n)[of]
+    making_up: Floats = np.bincount(of, (high - low) * sizes, n) / relative
     making_up[of[inside]] = sizes[inside]
-    return np.bincount(of, high * sizes, n) + making_up  # type: ignore[no-any-return]
+    return np.bincount(of, high * sizes, n) + making_up

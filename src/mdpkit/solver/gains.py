@@ -53,7 +53,7 @@ def _narrow(operator: Affine, components: Components, settled: Settled, context:
     before, stalled, whole = np.full(count, math.inf), False, bool(operator.explicit())
     swept = not whole and not operator.vectors.distributed
     horizon = tuning.SWEPT_HORIZON if swept else tuning.FIRST_HORIZONS[count > 1]
-    progress = tuning.GAIN_PROGRESS
+    progress: float = tuning.GAIN_PROGRESS
     if whole and context.settings.method == "value_iteration":  # a cycle takes it a whole horizon
         horizon, progress = min(tuning.FIRST_HORIZONS), tuning.GAIN_PROGRESS / 30
     for _ in range(tuning.GAIN_ROUNDS):
