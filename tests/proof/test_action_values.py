@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mdpkit.proof.action_values import action_values, contenders, paid_on_arrival, relative_values
-from tests.proof.doubles import Flawless, WorstCase
+from tests.proof.doubles import Flawless, WorstCase, counted
 from tests.proof.truth import (
     END,
     STOP,
@@ -144,3 +144,10 @@ def test_only_rows_that_are_surely_worse_stop_contending():
     assert contenders(bellman, forged(None, np.zeros(3), np.ones(3))).tolist() == [0, 1, 4, 5]
     with np.errstate(invalid="ignore"):
         assert len(contenders(bellman, forged(None, np.full(3, np.nan), np.ones(3)))) == 6
+
+
+def test_values_that_are_nowhere_zero_need_only_two_passes(monkeypatch):
+    bellman = operator([[(0, {0: 1})]])
+    passes = counted(monkeypatch, bellman, "expectation")
+    action_values(bellman, forged(None, np.ones(1), np.zeros(1)))
+    assert len(passes) == 2

@@ -91,3 +91,10 @@ def test_choices_hold_their_own_rows_and_their_own_policy():
 def test_which_policies_choices_allow(held, near, resting, policy, discount, allowed):
     choices = Choices(np.array([*held, -1]), np.isin(range(5), near), np.isin(range(3), resting))
     assert choices.allow(np.array([*policy, -1]), Graph(LOOPS.rows), discount) == allowed
+
+
+@pytest.mark.parametrize(
+    ("values", "size"), [([-3, 2], 3), ([np.nan, -np.inf, 2], 2), ([np.inf], 0)]
+)
+def test_the_size_is_that_of_the_finite_values(values, size):
+    assert unproved(None, np.array(values, float)).size == size

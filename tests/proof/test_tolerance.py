@@ -27,6 +27,7 @@ def test_infinite_values_neither_loosen_nor_spoil_it():
     allowed = tolerance.allowed(values, HOST)
     assert isinstance(allowed, float)  # one number for all spares a large model an array
     assert allowed == tolerance.allowed(values[:1], HOST)
+    assert tolerance.allowed(np.array([1e9, np.inf]), HOST) == pytest.approx([1e-3, 1e-6], rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -51,8 +52,10 @@ def test_probabilities_are_judged_in_relative_terms(tol, relative):
 def test_each_of_several_models_is_judged_as_it_would_be_alone(rng):
     for _ in range(100):
         tolerance, values = Tolerance(*rng.choice([0.5, 1e-6], 2)), scattered(rng, (3, 2), 8)
+        values[0] = 0, 0.9
         allowed = np.array([np.broadcast_to(tolerance.allowed(own, HOST), 2) for own in values])
         factors = rng.choice([0.9999, 1.0001], 3)
         loss = (allowed * factors[:, None]).ravel()
+        loss[1] = 0
         found = SimpleNamespace(values=values.ravel(), loss=loss)
         assert tolerance.accepts_each(found, 3).tolist() == (factors < 1).tolist()

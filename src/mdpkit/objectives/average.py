@@ -19,7 +19,7 @@ from mdpkit.objectives.objective import Result
 from mdpkit.objectives.stationary import Stationary, Task
 from mdpkit.operators.protocol import Structure
 from mdpkit.proof.action_values import relative_values
-from mdpkit.proof.certificate import Certificate, unproved
+from mdpkit.proof.certificate import Certificate, finite_size, unproved
 from mdpkit.proof.gain import Components, Gains, Stopping
 from mdpkit.proof.reductions import decide
 from mdpkit.proof.tolerance import RELATIVE, Tolerance
@@ -83,7 +83,7 @@ class Average(Stationary):
         return stopping.prove(lower, upper)
 
     def _tolerance_for(self, whole: Equation, context: Context) -> Tolerance:
-        largest = context.vectors.magnitude(whole.rewards[np.isfinite(whole.rewards)])
+        largest = context.vectors.largest(finite_size(whole.rewards))
         return Tolerance(context.settings.tol * min(1.0, largest), shrinks=False)
 
     def _result(

@@ -227,8 +227,7 @@ def _proved(
     needed, kept = [], []
     for i, (limit, found) in enumerate(zip(claim.limits, totals, strict=True)):
         sign, size = limit.sign, market.sizes[1 + i]
-        finite = found.values[np.isfinite(found.values)]
-        largest = max(abs(limit.bound), size, context.vectors.magnitude(finite))
+        largest = max(abs(limit.bound), size, found.size)
         leeway = max(tol * (min(1.0, largest) or 1.0), RELATIVE * abs(limit.bound))
         needed.append(limit.floor - leeway)
         total, error = theorem.total(found, start, claim.gains[i])

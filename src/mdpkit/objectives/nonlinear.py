@@ -26,7 +26,7 @@ from mdpkit.objectives.until import Until
 from mdpkit.operators.nature import Nature
 from mdpkit.operators.protocol import Affine
 from mdpkit.proof import monotone
-from mdpkit.proof.certificate import Certificate
+from mdpkit.proof.certificate import Certificate, finite_size
 from mdpkit.proof.monotone import Step
 from mdpkit.proof.reductions import as_probabilities, decide, lift, rearranged
 from mdpkit.proof.tolerance import Tolerance
@@ -53,7 +53,7 @@ def judge_of(mdp: MDP, objective: Objective, tol: float) -> Judge:
     """The least that is accepted. `strictly` is tried too."""
     paid = HOST.magnitude(mdp.row_rewards) if objective.has_rewards else 1.0
     if not paid and (ends := mdp.terminal_rewards) is not None:
-        paid = HOST.magnitude(ends[np.isfinite(ends)])
+        paid = finite_size(ends)
     return strictly(tol, _LEAST_SCALE * min(max(paid, objective.temperature) or 1.0, 1.0))
 
 
@@ -61,7 +61,7 @@ def strictly(tol: float, least: float = 1e-250) -> Judge:
     """In proportion to the largest value, down to the `least`."""
 
     def judge(values: Floats) -> Tolerance:
-        largest = HOST.magnitude(values[np.isfinite(values)])
+        largest = finite_size(values)
         return Tolerance(tol * min(max(largest / (1 + tol), least), 1.0), shrinks=False)
 
     return judge

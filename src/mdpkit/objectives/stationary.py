@@ -73,16 +73,11 @@ class Stationary(Objective):
         vectors, tolerance = task.context.vectors, task.tolerance
         if task.context.kind.structure < Structure.EXPLICIT:
             return certificate.choices().policy
-        spare, values = tolerance.spare(certificate, vectors), certificate.values
+        spare = tolerance.spare(certificate, vectors)
         if vectors.largest(-spare) > 0:
             return certificate.choices().policy
-        resolution = 4 * max(
-            tolerance.floor(vectors.magnitude(values[np.isfinite(values)])), 1e-300
-        )
-        return break_ties(
-            *(task.equation, task.graph, certificate, spare),
-            *(resolution * self.small_rewards_matter, task.context),
-        )
+        resolution = 4 * max(tolerance.floor(certificate.size), 1e-300) * self.small_rewards_matter
+        return break_ties(task.equation, task.graph, certificate, spare, resolution, task.context)
 
     def _avoiding_forbidden(self, task: Task) -> Certificate:
         """A row that may enter a forbidden state pays -inf, and so does having no other."""

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.graph.end_components import end_components
 from mdpkit.graph.reachability import Graph
+from mdpkit.hardware.vectors import HOST
 from mdpkit.model.arrays import Bools, Floats, Ints, frozen
 from mdpkit.model.equation import Equation
 from mdpkit.model.pairs import Pairs
@@ -78,6 +80,11 @@ class Certificate(Sealed):
         assert self.chooser is not None
         return self.chooser(spare)
 
+    @cached_property
+    def size(self) -> float:
+        """The largest finite |value| that this process holds."""
+        return finite_size(self.values)
+
     @property
     def lowest(self) -> Floats:
         return below(self.values - self.error)  # type: ignore[no-any-return]
@@ -85,6 +92,11 @@ class Certificate(Sealed):
     @property
     def highest(self) -> Floats:
         return above(self.values + self.error)  # type: ignore[no-any-return]
+
+
+def finite_size(values: Floats) -> float:
+    size = HOST.magnitude(values)
+    return size if size < math.inf else HOST.magnitude(values[np.isfinite(values)])
 
 
 def _restored(values: Floats, error: Bound, loss: Bound) -> Certificate:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.hardware.vectors import Vectors
 from mdpkit.model.arrays import Bools, Floats, by_model
-from mdpkit.proof.certificate import Bound, Certificate
+from mdpkit.proof.certificate import Bound, Certificate, finite_size
 from mdpkit.proof.rounding import SMALLEST
 
 RELATIVE = 1e-12
@@ -35,19 +35,19 @@ class Tolerance(NamedTuple):
 
     def allowed(self, values: Floats, vectors: Vectors) -> Bound:
         """An error within this, computed from `values`, is within what the truth allows."""
-        if (size := vectors.magnitude(values)) == np.inf:
-            values = np.where(np.isfinite(values), values, 0.0)
-            size = vectors.magnitude(values)
+        return self._allowed(values, vectors.largest(finite_size(values)))
+
+    def _allowed(self, values: Floats, size: float) -> Bound:
         # The true values may be smaller than these, by as much as they are allowed to be off.
         floor = self.floor(size / (1 + max(self.absolute, self.relative)))
         if self.relative * size <= floor:
             return _MARGIN * floor
-        relative = self.relative / (1 + self.relative)
-        return _MARGIN * np.maximum(floor, relative * np.abs(values))
+        sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+        return _MARGIN * np.maximum(floor, self.relative / (1 + self.relative) * sizes)
 
     def shortfall(self, certificate: Certificate, vectors: Vectors) -> float:
         """The certificate's loss, over what is allowed."""
-        allowed = self.allowed(certificate.values, vectors)
+        allowed = self._allowed(certificate.values, vectors.largest(certificate.size))
         return vectors.largest(certificate.loss / (allowed + SMALLEST))
 
     def accepts(self, certificate: Certificate, vectors: Vectors) -> bool:
@@ -63,4 +63,5 @@ class Tolerance(NamedTuple):
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""
-        return self.allowed(certificate.values, vectors) - certificate.loss
+        allowed = self._allowed(certificate.values, vectors.largest(certificate.size))
+        return allowed - certificate.loss

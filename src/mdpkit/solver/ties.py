@@ -74,11 +74,11 @@ def sharpened(equation: Equation, found: Certificate, context: Context) -> Certi
     bound may still be noise. So go on, for as long as that is quick.
     """
     vectors = context.vectors
-    loss, least = vectors.largest(found.loss), _SHARPEST * vectors.magnitude(found.values)
+    loss, least = vectors.largest(found.loss), _SHARPEST * vectors.largest(found.size)
     if not 10 * least < loss < np.inf:
         return found
     gap = -vectors.largest(-typical_gap(equation))
-    if not gap < 10 * min(loss, Settings().tol) or context.exhausted():
+    if not gap < min(10 * loss, Settings().tol) or context.exhausted():
         return found
     aim = Tolerance(max(gap / 1000, least), 0.0, False)
     start = Proposal(found.values.copy())
