@@ -24,3 +24,9 @@ def test_a_better_bias_at_the_end_of_a_long_corridor_is_found():
     answer = mk.solve(mk.from_table(rows), average=True)
     assert {answer.action(i) for i in range(n)} == {"on"}
     np.testing.assert_allclose(answer.bias[0], 5000 - (n + 1))
+
+
+def test_value_iteration_does_not_go_round_a_cycle_for_ever():
+    mdp = mk.from_table([(0, "go", 1, 1, 3), (1, "go", 0, 1, 0), (1, "stay", 1, 1, 1)])
+    best = mk.solve(mdp, average=True, method="value_iteration", max_iterations=5000)
+    np.testing.assert_allclose(best.values, 1.5, atol=1e-6)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import mdpkit as mk
 from mdpkit.objectives.following import Following
+from mdpkit.proof import limits as theorem
 from mdpkit.runtime import tuning
 from tests.objectives.occupancy_program import (
     Case,
@@ -342,3 +343,11 @@ def test_a_wrong_mixture_is_not_proved(only, monkeypatch):
     monkeypatch.setattr(Following, "blend", wrong)
     with pytest.raises(mk.ConvergenceError):
         mk.solve(table(*THREE), discount=0.9, at_most={"spend": 4})
+
+
+def test_a_lack_of_precision_is_not_blamed_on_stationary_policies(monkeypatch):
+    prove = theorem.prove
+    monkeypatch.setattr(theorem, "prove", lambda *given: prove(*given)._replace(gap=1.0))
+    mdp = table((0, "rest", 0, 1, 0, 0), (0, "work", 0, 1, 10, 4))
+    with pytest.raises(mk.ConvergenceError):
+        mk.solve(mdp, average=True, at_most={"spend": 1})

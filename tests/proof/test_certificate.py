@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from mdpkit.graph.reachability import Graph
+from mdpkit.hardware.vectors import Vectors
 from mdpkit.proof.certificate import Certificate, Choices, between, unproved
 from mdpkit.proof.seal import SEAL
+from tests.proof.doubles import counted
 from tests.proof.truth import (
     STOP,
     assert_holds,
@@ -98,3 +100,8 @@ def test_which_policies_choices_allow(held, near, resting, policy, discount, all
 )
 def test_the_size_is_that_of_the_finite_values(values, size):
     assert unproved(None, np.array(values, float)).size == size
+
+
+def test_finite_values_are_measured_in_one_pass(monkeypatch):
+    found, passes = unproved(None, np.ones(2)), counted(monkeypatch, Vectors, "magnitude")
+    assert (found.size, found.size, len(passes)) == (1, 1, 1)

@@ -61,3 +61,13 @@ def test_small_values_on_a_fair_loop_of_huge_rewards(swing):
 def test_a_huge_horizon_is_refused_and_not_walked():
     with pytest.raises(mk.ConvergenceError, match="leave the horizon out"):
         mk.solve("FrozenLake-v1", horizon=10**10)
+
+
+def test_a_periodic_horizon_is_not_walked():
+    n, steps = 7, 10**9 + 3
+    ring = mk.from_table([(s, "go", (s + 1) % n, 1, 100 * s) for s in range(n)])
+    best = mk.solve(ring, horizon=steps, max_iterations=1000)
+    truth = [
+        steps // n * 2100 + sum(100 * ((s + i) % n) for i in range(steps % n)) for s in range(n)
+    ]
+    assert np.abs(best.values - truth).max() <= best.error_bound < 0.5

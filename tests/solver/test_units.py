@@ -6,8 +6,13 @@ import pytest
 import mdpkit as mk
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.runtime import tuning
+from mdpkit.solver import escalation
 
 CHAIN = np.array([[0.75, 0.25, 0], [0.125, 0.75, 0.125], [0, 0.25, 0.75]])
+
+
+def profit(k, z, kp):
+    return 100 * z * k**0.6 - 6e5 - (kp - 0.9 * k) - (kp - 0.9 * k) ** 2 / (2 * k)
 
 
 def chosen_stock(reward, grid, shocks, **keywords):
@@ -33,9 +38,6 @@ def backed_up(rewards, discount, steps):
 
 @pytest.mark.parametrize("horizon", [None, 30])
 def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
-    def profit(k, z, kp):
-        return 100 * z * k**0.6 - 6e5 - (kp - 0.9 * k) - (kp - 0.9 * k) ** 2 / (2 * k)
-
     monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
     sizes, written = [], SharedRows.written
     spy = property(lambda rows: sizes.append(rows.n_rows) or written.fget(rows))
@@ -60,3 +62,16 @@ def test_utilities_that_differ_by_less_than_tol_still_decide(points, offset, poo
     mdp, rewards = chosen_stock(utility, grid, [poorest, 4e4, 6e4], discount=0.96)
     truth = backed_up(rewards - offset, 0.96, 1200).argmax(axis=2).ravel()
     assert (mk.solve(mdp, method=method).policy == truth).mean() > 0.98
+
+
+def test_a_solve_that_runs_out_keeps_its_best_answer(monkeypatch):
+    """The shared rows give up, and the written ones have no iteration left."""
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+    monkeypatch.setattr(escalation, "_CLOSE", 0)
+    mdp, _ = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
+    seen = []
+    mk.solve(mdp, callback=lambda now: seen.append(now.residual))
+    afresh = next(i for i in range(1, len(seen)) if seen[i - 1] < 1 < 1e4 < seen[i])
+    with pytest.raises(mk.ConvergenceError, match="max_iterations") as error:
+        mk.solve(mdp, max_iterations=afresh + 1)
+    assert error.value.solution.error_bound < 1e-3

@@ -21,7 +21,8 @@ from mdpkit.proof.action_values import action_values
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.solver.escalation import WarmStart, solve_equation
-from mdpkit.solver.ties import break_ties, sharpened
+from mdpkit.solver.sharpening import sharpened
+from mdpkit.solver.ties import break_ties
 
 
 class Task(NamedTuple):

@@ -8,21 +8,18 @@ fewest steps.
 import numpy as np
 
 from mdpkit.control.context import Context
-from mdpkit.control.settings import Settings
 from mdpkit.graph.quotient import merge, number_groups
 from mdpkit.graph.reachability import Graph
 from mdpkit.methods.auto import Proposer
 from mdpkit.methods.iteration import Proposal, StoppingRule
-from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints
+from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.proof.backup import Backup
 from mdpkit.proof.certificate import Bound, Certificate, Choices
-from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
-from mdpkit.solver.certify import certify
+from mdpkit.solver.sharpening import typical_gap
 
 _HASTE = 0.999  # the discount that makes a hidden reward better sooner than later
-_SHARPEST = 1e-13  # of the largest value: about the least bound that one backup can prove
 _MAGNIFIED = 2.0**400  # scales hidden rewards up, so that they carry far before they underflow
 
 
@@ -56,34 +53,6 @@ def break_ties(
         if chosen is not None and choices.allow(chosen, graph, equation.discount):
             return chosen
     return choices.policy
-
-
-def typical_gap(equation: Equation) -> float:
-    """Between two different rewards of one state, by a sample; inf if there are none."""
-    offsets, rewards = equation.rows.state_ptr, equation.rewards
-    stride = 1 + len(offsets) // tuning.SAMPLE
-    firsts, counts = offsets[:-1:stride], offsets[1::stride] - offsets[:-1:stride]
-    rows = (firsts + np.arange(len(firsts)) % np.maximum(counts - 1, 1))[counts > 1]
-    gaps = abs(rewards[rows + 1] - rewards[rows])
-    gaps = gaps[gaps > 8 * EPSILON * abs(rewards[rows])]
-    return float(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2]) if len(gaps) else np.inf
-
-
-def sharpened(equation: Equation, found: Certificate, context: Context) -> Certificate:
-    """Where rewards differ by less than the bound, as utilities of dollars do, a policy within the
-    bound may still be noise. So go on, for as long as that is quick.
-    """
-    vectors = context.vectors
-    loss, least = vectors.largest(found.loss), _SHARPEST * vectors.largest(found.size)
-    if not 10 * least < loss < np.inf:
-        return found
-    gap = -vectors.largest(-typical_gap(equation))
-    if not gap < min(10 * loss, Settings().tol) or context.exhausted():
-        return found
-    aim = Tolerance(max(gap / 1000, least), 0.0, False)
-    start = Proposal(found.values.copy())
-    closer = certify(context.operator(equation), aim, start, context, quickly=True)
-    return closer if vectors.largest(closer.loss - found.loss) <= 0 else found
 
 
 def _head_for_hidden_rewards(
