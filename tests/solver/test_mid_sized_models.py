@@ -67,7 +67,6 @@ def test_a_periodic_horizon_is_not_walked():
     n, steps = 7, 10**9 + 3
     ring = mk.from_table([(s, "go", (s + 1) % n, 1, 100 * s) for s in range(n)])
     best = mk.solve(ring, horizon=steps, max_iterations=1000)
-    truth = [
-        steps // n * 2100 + sum(100 * ((s + i) % n) for i in range(steps % n)) for s in range(n)
-    ]
+    rests = [sum(100 * ((s + i) % n) for i in range(steps % n)) for s in range(n)]
+    truth = steps // n * 2100 + np.array(rests)
     assert np.abs(best.values - truth).max() <= best.error_bound < 0.5
