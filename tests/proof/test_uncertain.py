@@ -120,3 +120,12 @@ def test_ends_that_make_no_interval_are_refused(low):
 def test_an_advantage_that_overflows_claims_nothing():
     nature = Nature(equation([[(-0.5e308, {1: 1})], []]), Ends(np.ones(1), np.ones(1)), None, False)
     assert uncertain.advantages(nature, np.array([0.9e308, -0.5e308]))[1].tolist() == [np.inf]
+
+
+def test_a_chance_that_was_rounded_above_1_lowers_no_bound():
+    found, high = equation([[(0, {1: 1e-20, 2: 1})], [], []]), np.array([1e-20, 1])
+    exactly, over = (
+        uncertain.advantages(Nature(found, Ends(low, high), None, False), np.array([0, 9, 1.0]))[1]
+        for low in (high, high * (1 + ULP))
+    )
+    assert over > exactly

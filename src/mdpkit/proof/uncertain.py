@@ -57,7 +57,8 @@ def _has_rare_events(nature: Nature) -> bool:
     """The ends are read, and checked, only once."""
     if nature not in _rare:
         low, high, extra = nature.ends
-        require(((low >= 0) & (low <= high)).all(), "no interval is empty")
+        ordered = (low >= 0) & (np.minimum(low, 1.0) <= high)  # `mass_error` covers any excess
+        require(ordered.all(), "no interval is empty")
         _rare[nature] = not extra and bool((high < _RARE).any())
     return _rare[nature]
 
@@ -69,6 +70,6 @@ def _weighted_sizes(nature: Nature, values: Floats, reply: Reply, relative: Boun
     sizes = abs(values[rows.targets] - values[rows.row_states[of]])
     sizes += 0.0 if nature.paid is None else abs(nature.paid)
     inside = np.minimum(chances - low, high - chances) > np.broadcast_to(relative, n)[of]
-    making_up: Floats = np.bincount(of, (high - low) * sizes, n) / relative
+    making_up: Floats = np.bincount(of, abs(high - low) * sizes, n) / relative
     making_up[of[inside]] = sizes[inside]
     return np.bincount(of, high * sizes, n) + making_up
