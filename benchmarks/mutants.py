@@ -224,6 +224,7 @@ def main(arguments):
     hunt, began = Hunt(modules, lines), time.perf_counter()
     options = ["-p", "no:cacheprovider", "-p", "no:terminal", "-p", "no:xdist", "-s"]
     if status := pytest.main([str(TESTS), *options], [hunt]):
+        print("No mutant was tried to the end: first make `pytest tests/proof` pass.")
         return status
     seconds = time.perf_counter() - began
     print(f"{hunt.count} mutants, {hunt.survivors} survived, in {seconds:.0f} s")

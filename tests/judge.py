@@ -47,7 +47,7 @@ def exact_values(case, policy=None):
     return _ask_oracle(json.dumps([case, policy]))
 
 
-@functools.lru_cache(maxsize=1000)  # several methods meet the same cases, and find the same policies
+@functools.lru_cache(maxsize=1000)  # several methods meet the same cases and policies
 def _ask_oracle(question):
     case, policy = json.loads(question)
     return oracle.solve(case) if policy is None else oracle.evaluate(case, policy)

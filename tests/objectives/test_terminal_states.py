@@ -176,3 +176,10 @@ def test_an_action_that_risks_a_forbidden_state_has_the_worst_q(question):
 def test_a_terminal_state_is_visited_once(horizon):
     mdp = mk.from_table([("a", "go", "end", 1, 1)], start="a")
     assert mk.solve(mdp, discount=0.9, horizon=horizon).occupancy() == pytest.approx([1, 0.9])
+
+
+def test_at_discount_0_a_later_dead_end_counts_for_nothing():
+    now = mk.from_table([("a", "go", "a", 1, 5)])
+    stuck = mk.from_table([("a", "go", "a", 1, -np.inf)])
+    assert mk.solve([now, stuck], discount=0).values.tolist() == [5]
+    assert mk.solve([now, stuck], discount=0.5).values.tolist() == [-np.inf]

@@ -126,6 +126,6 @@ def test_a_chance_that_was_rounded_above_1_lowers_no_bound():
     found, high = equation([[(0, {1: 1e-20, 2: 1})], [], []]), np.array([1e-20, 1])
     exactly, over = (
         uncertain.advantages(Nature(found, Ends(low, high), None, False), np.array([0, 9, 1.0]))[1]
-        for low in (high, high * (1 + ULP))
+        for low in (high, np.array([1e-20, 1 + ULP]))
     )
     assert over > exactly
