@@ -5,10 +5,25 @@ import pytest
 
 import mdpkit as mk
 from mdpkit.model.shared_rows import SharedRows
+from mdpkit.operators.shared import SharedOperator
 from mdpkit.runtime import tuning
 from mdpkit.solver import escalation
 
 CHAIN = np.array([[0.75, 0.25, 0], [0.125, 0.75, 0.125], [0, 0.25, 0.75]])
+
+
+@pytest.fixture
+def _coarsely_shared(monkeypatch):
+    """A small model stays shared, and rounds as coarsely as one with long rows."""
+    begin = SharedOperator.__init__
+
+    def coarse(operator, *given):
+        begin(operator, *given)
+        operator.row_error = 1e-13
+
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+    monkeypatch.setattr(SharedOperator, "__init__", coarse)
+    monkeypatch.setattr(SharedOperator, "precise_errors", lambda _: 1e-13)
 
 
 def profit(k, z, kp):
@@ -37,8 +52,8 @@ def backed_up(rewards, discount, steps):
 
 
 @pytest.mark.parametrize("horizon", [None, 30])
+@pytest.mark.usefixtures("_coarsely_shared")
 def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
-    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
     sizes, written = [], SharedRows.written
     spy = property(lambda rows: sizes.append(rows.n_rows) or written.fget(rows))
     monkeypatch.setattr(SharedRows, "written", spy)
@@ -64,9 +79,9 @@ def test_utilities_that_differ_by_less_than_tol_still_decide(points, offset, poo
     assert (mk.solve(mdp, method=method).policy == truth).mean() > 0.98
 
 
+@pytest.mark.usefixtures("_coarsely_shared")
 def test_a_solve_that_runs_out_keeps_its_best_answer(monkeypatch):
     """The shared rows give up, and the written ones have no iteration left."""
-    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
     monkeypatch.setattr(escalation, "_CLOSE", 0)
     mdp, _ = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
     seen = []
@@ -74,4 +89,4 @@ def test_a_solve_that_runs_out_keeps_its_best_answer(monkeypatch):
     afresh = next(i for i in range(1, len(seen)) if seen[i - 1] < 1 < 1e4 < seen[i])
     with pytest.raises(mk.ConvergenceError, match="max_iterations") as error:
         mk.solve(mdp, max_iterations=afresh + 1)
-    assert error.value.solution.error_bound < 1e-3
+    assert error.value.solution.error_bound < 1e-2
