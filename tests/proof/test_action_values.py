@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mdpkit.proof.action_values import action_values, contenders, paid_on_arrival, relative_values
+from mdpkit.proof.action_values import action_values, paid_on_arrival, relative_values
 from tests.proof.doubles import Flawless, WorstCase, counted
 from tests.proof.truth import (
     END,
@@ -136,14 +136,6 @@ def test_an_infinite_value_blurs_no_row_that_avoids_it():
 def test_a_relative_value_that_overflows_is_not_exact():
     bellman, zero = operator([[(1e308, {0: 1})]]), forged(None, [0])
     assert relative_values(bellman, zero, zero, forged(None, [1e308])).error[0] == INF
-
-
-def test_only_rows_that_are_surely_worse_stop_contending():
-    rows = [(0, {1: 1}), (-1.9, {2: 1}), (-2.1, {2: 1}), (-1.1, STOP), (-0.9, STOP)]
-    bellman = operator([rows, [(-9, STOP)], []])
-    assert contenders(bellman, forged(None, np.zeros(3), np.ones(3))).tolist() == [0, 1, 4, 5]
-    with np.errstate(invalid="ignore"):
-        assert len(contenders(bellman, forged(None, np.full(3, np.nan), np.ones(3)))) == 6
 
 
 def test_values_that_are_nowhere_zero_need_only_two_passes(monkeypatch):

@@ -4,26 +4,10 @@ import numpy as np
 import pytest
 
 import mdpkit as mk
-from mdpkit.model.shared_rows import SharedRows
 from mdpkit.operators.shared import SharedOperator
 from mdpkit.runtime import tuning
-from mdpkit.solver import escalation
 
 CHAIN = np.array([[0.75, 0.25, 0], [0.125, 0.75, 0.125], [0, 0.25, 0.75]])
-
-
-@pytest.fixture
-def _coarsely_shared(monkeypatch):
-    """A small model stays shared, and rounds as coarsely as one with long rows."""
-    begin = SharedOperator.__init__
-
-    def coarse(operator, *given):
-        begin(operator, *given)
-        operator.row_error = 1e-13
-
-    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
-    monkeypatch.setattr(SharedOperator, "__init__", coarse)
-    monkeypatch.setattr(SharedOperator, "precise_errors", lambda _: 1e-13)
 
 
 def profit(k, z, kp):
@@ -51,20 +35,6 @@ def backed_up(rewards, discount, steps):
     return q
 
 
-@pytest.mark.parametrize("horizon", [None, 30])
-@pytest.mark.usefixtures("_coarsely_shared")
-def test_only_the_rows_that_contend_are_written_out(horizon, monkeypatch):
-    sizes, written = [], SharedRows.written
-    spy = property(lambda rows: sizes.append(rows.n_rows) or written.fget(rows))
-    monkeypatch.setattr(SharedRows, "written", spy)
-    mdp, rewards = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
-    truth = backed_up(rewards, 0.95, horizon or 900).max(axis=2).ravel()
-    best = mk.solve(mdp, horizon=horizon)
-    for found in best, mk.evaluate(mdp, best, discount=0.95, horizon=horizon):
-        assert (abs(found.values - truth) <= np.maximum(1e-6, 1e-12 * abs(truth))).all()
-    assert 0 < max(sizes) < 2 * mdp.n_states
-
-
 @pytest.mark.parametrize("method", ["auto", "policy_iteration", "value_iteration"])
 @pytest.mark.parametrize(("offset", "poorest"), [(0.5, 2e4), (0, 1)])
 @pytest.mark.parametrize("points", [6, 41])
@@ -79,10 +49,16 @@ def test_utilities_that_differ_by_less_than_tol_still_decide(points, offset, poo
     assert (mk.solve(mdp, method=method).policy == truth).mean() > 0.98
 
 
-@pytest.mark.usefixtures("_coarsely_shared")
 def test_a_solve_that_runs_out_keeps_its_best_answer(monkeypatch):
-    """The shared rows give up, and the written ones have no iteration left."""
-    monkeypatch.setattr(escalation, "_CLOSE", 0)
+    """Shared rows that round too coarsely give up, and the written ones have one iteration left."""
+
+    def vague(operator, values, rewards, precise=False):
+        results, sizes = advantages(operator, values, rewards)
+        return results, 100 * sizes
+
+    advantages = SharedOperator.advantages
+    monkeypatch.setattr(tuning, "WRITTEN_WORK", 0)
+    monkeypatch.setattr(SharedOperator, "advantages", vague)
     mdp, _ = chosen_stock(profit, np.geomspace(1e5, 5e7, 60), [0.5, 1, 2], discount=0.95)
     seen = []
     mk.solve(mdp, callback=lambda now: seen.append(now.residual))

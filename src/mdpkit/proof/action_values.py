@@ -1,8 +1,7 @@
 """Q values, and rewards that are paid on arriving in a state.
 
 Theorem. If v is within e of the truth, a row's reward + g E v is within g E e of its own; or within
-g max e, where E is not linear. So a row whose Q value is surely below another's of its state can be
-dropped, and the optimum stays the same (MacQueen, A test for suboptimal actions, 1967).
+g max e, where E is not linear.
 Hypotheses. The operator is monotone. Infinite values are exact.
 """
 
@@ -10,9 +9,9 @@ import dataclasses
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints
+from mdpkit.model.arrays import EPSILON, Floats
 from mdpkit.model.equation import Equation
-from mdpkit.operators.protocol import Affine, Operator
+from mdpkit.operators.protocol import Operator
 from mdpkit.proof.certificate import Bound, Certificate
 from mdpkit.proof.rounding import row_underflow, up
 from mdpkit.proof.seal import SEAL
@@ -26,12 +25,6 @@ def action_values(operator: Operator, certificate: Certificate, paid: bool = Tru
     """Of each row. Unless they are `paid`, the rewards count as 0."""
     values, errors = _backed_up(operator, certificate.values, certificate.error, paid)
     return Certificate(SEAL, None, values, errors, errors)
-
-
-def contenders(operator: Affine, optimum: Certificate) -> Ints:
-    """The rows that may be the best, given the `optimum` a step later."""
-    q = action_values(operator, optimum)
-    return np.flatnonzero(~(q.highest < operator.best(q.lowest)[0][operator.pairs.row_states]))
 
 
 def paid_on_arrival(operator: Operator, terminal_values: Floats) -> Equation:

@@ -40,8 +40,7 @@ def certify(
 ) -> Certificate:
     """The best certificate found. `steps` guesses the length of an undiscounted episode.
 
-    To do it `quickly` is to give up if the proof's weights cost more than the values did, or once
-    refining stops helping.
+    To do it `quickly` is to give up if the proof's weights cost more than the values did.
     """
     reward, affine = operator.vectors.magnitude(operator.best_rewards[0]), operator.affine()
     if reward == 0 and affine and (zero := lyapunov.prove_zero(affine)):
@@ -78,8 +77,6 @@ class _Loop:
         for _ in range(tuning.MOST_ATTEMPTS):
             start = self._propose(self.operator, start, rule, self._context)
             attempt = self._prove(start)
-            judged = self._quickly and self._refinement and not attempt.premature
-            futile = judged and best and attempt.shortfall > best.shortfall / 2
             best = attempt if best is None or attempt.shortfall <= best.shortfall else best
             if attempt.shortfall <= 1:
                 break
@@ -87,7 +84,7 @@ class _Loop:
             if self._context.settings.gpu and self._propose.phase is Phase.DEVICE:
                 self._propose.phase, unbounded = Phase.SYNCHRONOUS, 0  # it may be the GPU's fault
             stalled = start.status is not Status.REACHED or unbounded > (not self._quickly)
-            if stalled or futile or self._context.exhausted():
+            if stalled or self._context.exhausted():
                 break
             if (tighter := self._tighten(start, attempt, rule)) is None:
                 break

@@ -15,19 +15,15 @@ from mdpkit.methods.iteration import Proposal
 from mdpkit.methods.rational_policy_iteration import NAME, Meter, rational_policy_iteration
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.equation import Equation
-from mdpkit.model.shared_rows import SharedRows
 from mdpkit.operators.protocol import Explicit, Operator
 from mdpkit.proof import reductions
-from mdpkit.proof.action_values import contenders
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
 from mdpkit.solver.certify import certify
 from mdpkit.solver.perturbation import certify_between_bounds
-from mdpkit.solver.writing_out import listing, written_out
 
 T = TypeVar("T")
-_CLOSE = 1e6  # times the tolerance: rounding is in the way, and not slow progress
 
 
 class WarmStart(NamedTuple):
@@ -91,33 +87,25 @@ def _escalation(
 ) -> Iterator[Certificate]:
     explicit = operator.explicit()
     lingering = explicit if operator.discount == 1 and operator.nearly_improper else None
-    proposer, shared = Proposer(), isinstance(operator.equation.rows, SharedRows)
+    proposer = Proposer()
 
     # 1. Propose and prove, refining the values where rounding is in the way.
     begun = _clipped(operator, start)
     first = partial(certify, steps=tuning.ROUGH_STEPS, quickly=True) if lingering else certify
-    first = partial(certify, quickly=True) if shared else first
     yield (found := first(operator, tolerance, begun, context, proposer))
-    # 2. Where shared rows come close, write out those that may be the best, or spare no effort.
-    if shared and tolerance.shortfall(found, operator.vectors) < _CLOSE:
-        if few := written_out(operator.equation, contenders(operator.need_affine(), found)):
-            graph, start = Graph(few.original.rows), WarmStart(found.values)
-            yield solve_quotient(few, graph, None, tolerance, start, listing(context))
-            return
-        yield certify(operator, tolerance, Proposal(found.values.copy()), context, proposer)
-    # 3. A warm start or a GPU is only a help. It may mislead, and then the host starts afresh.
+    # 2. A warm start or a GPU is only a help. It may mislead, and then the host starts afresh.
     if start.values is not None or context.settings.gpu:
         context = context._replace(settings=context.settings._replace(gpu=False))
         proposer = Proposer()
         found = first(operator, tolerance, Proposal(), context, proposer)
         yield found
-    # 4. Where a policy can linger, enclose the answer, or else spare no effort on the weights.
+    # 3. Where a policy can linger, enclose the answer, or else spare no effort on the weights.
     if lingering:
         if enclosed := certify_between_bounds(lingering, tolerance, found.values, context):
             yield enclosed
         begun = Proposal(np.nan_to_num(found.values))
         yield (found := certify(operator, tolerance, begun, context, proposer))
-    # 5. Solve a small model exactly.
+    # 4. Solve a small model exactly.
     if explicit and (exact := _certify_exactly(explicit, found.choices().policy, context)):
         yield exact
 

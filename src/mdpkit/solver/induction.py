@@ -13,9 +13,7 @@ from mdpkit.methods import rational_policy_iteration as rational
 from mdpkit.model.arrays import EPSILON, Floats, Ints
 from mdpkit.model.pairs import Pairs
 from mdpkit.model.policy import Policy
-from mdpkit.model.shared_rows import SharedRows
-from mdpkit.operators.protocol import Affine, Images, Operator
-from mdpkit.proof.action_values import contenders
+from mdpkit.operators.protocol import Images, Operator
 from mdpkit.proof.certificate import Certificate, unproved
 from mdpkit.proof.horizon import (
     CompensatedInduction,
@@ -25,7 +23,6 @@ from mdpkit.proof.horizon import (
 )
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
-from mdpkit.solver.writing_out import listing, written_out
 
 NAME = "backward_induction"
 
@@ -72,8 +69,7 @@ def _escalation(
     if not (operator and operator.affine()):
         return
     side, compensated = context.aside(), CompensatedInduction(problem.final)
-    with suppress(Abandoned):
-        yield from _walk(problem, _compensated_step(compensated, side), compensated, side)
+    yield from _walk(problem, lambda o: compensated.step(o.need_affine()), compensated, side)
     if operator.explicit():
         exact = RationalInduction(problem.final)
         read = lru_cache(1)(rational.Meter(context.poll).read)
@@ -180,23 +176,6 @@ def _longest_precise_run(
     return max(
         int(min(allowed / (operator.row_error + 32 * EPSILON), horizon)), tuning.SHORTEST_RUN
     )
-
-
-def _compensated_step(walk: CompensatedInduction, context: Context) -> Callable[[Operator], Ints]:
-    @lru_cache(1)
-    def listed(operator: Affine, kept: bytes) -> Affine:
-        if few := written_out(operator.equation, np.frombuffer(kept, np.intp)):
-            return listing(context).operator(few.equation).need_affine()
-        raise Abandoned
-
-    def step(operator: Operator) -> Ints:
-        affine = operator.need_affine()
-        if not isinstance(affine.equation.rows, SharedRows):
-            return walk.step(affine)
-        kept = contenders(affine, walk.certificate())
-        return np.append(kept, -1)[walk.step(listed(affine, kept.tobytes()))]
-
-    return step
 
 
 def _walk(
