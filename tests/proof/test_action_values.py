@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mdpkit.proof.action_values import action_values, paid_on_arrival, relative_values
-from tests.proof.doubles import Flawless, WorstCase
+from tests.proof.doubles import Flawless, WorstCase, counted
 from tests.proof.truth import (
     END,
     STOP,
@@ -136,3 +136,10 @@ def test_an_infinite_value_blurs_no_row_that_avoids_it():
 def test_a_relative_value_that_overflows_is_not_exact():
     bellman, zero = operator([[(1e308, {0: 1})]]), forged(None, [0])
     assert relative_values(bellman, zero, zero, forged(None, [1e308])).error[0] == INF
+
+
+def test_values_that_are_nowhere_zero_need_only_two_passes(monkeypatch):
+    bellman = operator([[(0, {0: 1})]])
+    passes = counted(monkeypatch, bellman, "expectation")
+    action_values(bellman, forged(None, np.ones(1), np.zeros(1)))
+    assert len(passes) == 2

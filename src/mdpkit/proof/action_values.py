@@ -66,7 +66,8 @@ def _backed_up(
         mean = operator.expectation if operator.affine() else operator.vectors.largest
         errors += mean(error + (operator.row_error + EPSILON) * np.where(exact, 0.0, abs(values)))
         errors *= discount * (1 + operator.row_error)
-        inexact = mean(1.0 * ((values != 0) | (error != 0))) > 0
+        zero = (values == 0) & (error == 0)
+        inexact = mean(1.0 * ~zero) > 0 if operator.vectors.largest(zero) else True
         np.add(errors, row_underflow(operator.width), out=errors, where=inexact)
     if paid and equation.averaging.errors is not None:
         errors += equation.averaging.errors

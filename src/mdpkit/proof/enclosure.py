@@ -5,7 +5,7 @@ precision can describe.
 
 Theorem. Lowering rewards lowers the value of every policy. Merging any states, as if one could jump
 among them, raises v*; and of a merged state's rows, one that pays nothing and stays inside it can
-be dropped.
+be dropped, since v* counts only proper policies.
 Hypotheses. There is no discount. No terminal state is merged with another.
 Proof. A policy of the original can be played in the merged equation, by skipping the dropped rows.
 Source. Abstraction by merging states: D'Argenio and others, Reachability analysis of probabilistic
@@ -14,8 +14,9 @@ systems by successive refinements, 2001.
 
 import numpy as np
 
+from mdpkit.graph.components import leaving
 from mdpkit.graph.quotient import merge
-from mdpkit.model.arrays import Floats, Ints, owners
+from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.proof.certificate import Certificate, between
 from mdpkit.proof.seal import SEAL, require
@@ -25,14 +26,13 @@ class Relaxation:
     """`quotient` is `equation` with these groups of states merged."""
 
     def __init__(self, equation: Equation, groups: Ints, count: int) -> None:
-        rows, entry_rows = equation.rows, owners(equation.rows.row_ptr)
+        rows = equation.rows
         require(equation.discount == 1, "there is no discount")
         sizes = np.bincount(groups)[groups]
         require((sizes[rows.terminal] == 1).all(), "terminal states stay apart")
-        kept = (equation.rewards != 0) | (rows.ending > 0)
+        kept = (equation.rewards != 0) | (rows.ending > 0) | leaving(rows, groups)
         if equation.averaging.errors is not None:
             kept |= equation.averaging.errors > 0
-        kept[entry_rows[groups[rows.targets] != groups[rows.row_states[entry_rows]]]] = True
         self.quotient = merge(equation, (groups.copy(), count), kept)
 
     def prove(self, lower: Certificate, upper: Certificate, guess: Floats) -> Certificate:

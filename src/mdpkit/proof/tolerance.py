@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.hardware.vectors import Vectors
 from mdpkit.model.arrays import Bools, Floats, by_model
-from mdpkit.proof.certificate import Bound, Certificate
+from mdpkit.proof.certificate import Bound, Certificate, finite_size
 from mdpkit.proof.rounding import SMALLEST
 
 RELATIVE = 1e-12
@@ -35,19 +35,19 @@ class Tolerance(NamedTuple):
 
     def allowed(self, values: Floats, vectors: Vectors) -> Bound:
         """An error within this, computed from `values`, is within what the truth allows."""
-        if (size := vectors.magnitude(values)) == np.inf:
-            values = np.where(np.isfinite(values), values, 0.0)
-            size = vectors.magnitude(values)
+        return self._allowed(values, vectors.largest(finite_size(values)))
+
+    def _allowed(self, values: Floats, size: float) -> Bound:
         # The true values may be smaller than these, by as much as they are allowed to be off.
         floor = self.floor(size / (1 + max(self.absolute, self.relative)))
         if self.relative * size <= floor:
             return _MARGIN * floor
-        relative = self.relative / (1 + self.relative)
-        return _MARGIN * np.maximum(floor, relative * np.abs(values))
+        sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+        return _MARGIN * np.maximum(floor, self.relative / (1 + self.relative) * sizes)
 
     def shortfall(self, certificate: Certificate, vectors: Vectors) -> float:
         """The certificate's loss, over what is allowed."""
-        allowed = self.allowed(certificate.values, vectors)
+        allowed = self._allowed(certificate.values, vectors.largest(certificate.size))
         return vectors.largest(certificate.loss / (allowed + SMALLEST))
 
     def accepts(self, certificate: Certificate, vectors: Vectors) -> bool:
@@ -57,12 +57,11 @@ class Tolerance(NamedTuple):
         """For `count` models of one size, each judged as it would be alone."""
         values, losses = (by_model(each, count) for each in (certificate.values, certificate.loss))
         sizes = np.abs(values).max(axis=0) / (1 + max(self.absolute, self.relative))
-        floors, relative = (
-            self.absolute * np.minimum(sizes, 1.0),
-            self.relative / (1 + self.relative),
-        )
-        return (losses <= _MARGIN * np.maximum(floors, relative * np.abs(values))).all(axis=0)  # type: ignore[no-any-return]
+        floors = self.absolute * np.minimum(sizes, 1.0)
+        allowed = np.maximum(floors, self.relative / (1 + self.relative) * np.abs(values))
+        return (losses <= _MARGIN * allowed).all(axis=0)  # type: ignore[no-any-return]
 
     def spare(self, certificate: Certificate, vectors: Vectors) -> Bound:
         """What an accepted certificate leaves for the choice among ties."""
-        return self.allowed(certificate.values, vectors) - certificate.loss
+        allowed = self._allowed(certificate.values, vectors.largest(certificate.size))
+        return allowed - certificate.loss
