@@ -42,7 +42,7 @@ def test_both_exact_ends_of_any_backup_are_covered(ends, rng, monkeypatch):
         value, low, width, *errors = scattered(rng, 5).tolist()
         high, errors = low + abs(width), np.abs(errors) * rng.integers(2)
         monkeypatch.setattr(contraction, "backup_error", lambda *_, e=errors[0]: e)
-        monkeypatch.setattr(contraction, "reward_error", lambda _, e=errors[1]: e)
+        monkeypatch.setattr(contraction, "reward_error", lambda *_, e=errors[1]: e)
         improved = np.array([value + low])
         backup = Backup(SEAL, bellman, None, improved, np.zeros(1, int), low, high, abs(value))
         found = contraction.prove(bellman, None, backup)
@@ -60,6 +60,26 @@ def test_both_exact_ends_of_any_backup_are_covered(ends, rng, monkeypatch):
             <= 1.01 * (most - least)[0]
             + 1e-14 * sum(abs(np.append(improved, [*most, *least, value, low])))
         )
+
+
+@pytest.mark.parametrize(
+    ("rows", "errors", "values"),
+    [
+        ([[(-1.9, {1: 1})], [(0.1, {1: 1})]], [0.05, 0], [-1, 1]),  # as poor as a best row can be
+        ([[(-1, {0: 1})]], [0.05], [0]),  # all is change
+        ([[(0, {0: 1}), (-50, {0: 1})]], [0, 51], [0]),  # a penalty that may be none
+    ],
+)
+def test_the_error_of_any_reward_that_could_be_best_counts(rows, errors, values, rng):
+    bellman = operator(rows, 0.9, errors)
+    found = contraction.prove(bellman, np.array(values, float))
+    for _ in range(12):
+        assert_certifies(found, Model(bellman.equation, rng))
+
+
+def test_a_hopeless_row_adds_no_error():
+    bellman = operator([[(1, {0: 1}), (-1e9, {0: 1})]], 0.5, [0, 1e3])
+    assert contraction.prove(bellman, np.array([2.0])).error < 1e-13
 
 
 def test_a_residual_of_zero_proves_only_what_rounding_allows():

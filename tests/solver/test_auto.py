@@ -123,8 +123,8 @@ def test_only_rows_that_repeat_are_shared(monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("step", "most"), [(1, 1000), (2, 20_000)])
-def test_a_long_horizon_is_extrapolated_unless_it_is_periodic(step, most):
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_long_horizon_is_extrapolated_even_if_it_is_periodic(step):
     rng, n = np.random.default_rng(0), 8
     targets = (np.arange(n)[:, None, None] + 1 + step * rng.integers(n, size=(n, 2, 4))) % n
     workload = pack(np.full(n, 2), targets, 0.25, 64 * rng.random((n, 2)).round(3), 1.0)
@@ -132,7 +132,7 @@ def test_a_long_horizon_is_extrapolated_unless_it_is_periodic(step, most):
     for _ in range(20_000):
         values = (workload.rewards + dense @ values).reshape(n, 2).max(axis=1)
     best = mk.solve(model_of(workload), horizon=20_000)
-    assert most / 20 < best.iterations <= most
+    assert 50 < best.iterations <= 1000
     assert np.abs(best.values - values).max() <= best.error_bound + 1e-8
     assert best.value(0, step=10_000) == pytest.approx(values[0] / 2, rel=1e-3)
     assert np.abs(mk.evaluate(best.mdp, best).values - values).max() <= 2e-6

@@ -97,10 +97,8 @@ class Proposer:
             large = operator.work > tuning.SMALL_MODEL
             self._depth = depth(operator.equation.rows) if large else None
         budget = context.budget.work if self._may_factorise else 0.0
-        rival, last_work = (
-            handover.Rival(operator, budget, self._lingering),
-            operator.work_done + context.budget.work,
-        )
+        rival = handover.Rival(operator, budget, self._lingering)
+        last_work = operator.work_done + context.budget.work
         for phase in Phase:
             if phase < self.phase or not self._suits(phase, operator, start, rival):
                 continue

@@ -28,11 +28,9 @@ class LinearSystem:
         n = self._n = chain.n_states
         sources = chain.row_states[owners(chain.row_ptr)]
         moving = sources != chain.targets
-        sources, targets, chances = (
-            sources[moving],
-            chain.targets[moving],
-            chain.probabilities[moving],
-        )
+        sources = sources[moving]
+        targets = chain.targets[moving]
+        chances = chain.probabilities[moving]
         leaving = np.bincount(sources, chances, n) + np.bincount(chain.row_states, chain.ending, n)
         diagonal = (1 - discount) + discount * leaving
         diagonal = np.where((diagonal > 0) & ~chain.terminal, diagonal * (1 + damping), 1.0)

@@ -35,12 +35,10 @@ def newton(step: Step, values: Floats, aim: Aim, context: Context, centred: bool
     """The first move that meets its aim, or else the last. If `centred`, up to a constant."""
     sweeping = context.settings.method == "value_iteration"
     name = "value_iteration" if sweeping else "policy_iteration"
-    least, idle, reduction, solver = (
-        math.inf,
-        0,
-        tuning.NEWTON_REDUCTION,
-        _Corrections(step, context),
-    )
+    least = math.inf
+    idle = 0
+    reduction = tuning.NEWTON_REDUCTION
+    solver = _Corrections(step, context)
     while True:
         move = step(values - values.mean() if centred else values)
         wanted, allowed = aim(move)

@@ -30,10 +30,8 @@ def truncated_policy_iteration(
 ) -> Proposal:
     """Each policy gets the `sweeps` asked for, counting the backup; else as many as pay."""
     sweeps = context.settings.sweeps
-    given, adaptive = (
-        start.policy if start.backup is None else None,
-        _AdaptiveSweeps(operator, rule),
-    )
+    given = start.policy if start.backup is None else None
+    adaptive = _AdaptiveSweeps(operator, rule)
 
     def evaluate(backup: Backup) -> Floats:
         nonlocal given

@@ -34,12 +34,10 @@ Shape = tuple[int, int, int, int, int, int]
 def _dot(row: int, rows: Rows, values: Floats, start: int, stride: int) -> float:
     """Two entries at a time, since the compiler's own unrolling is slow on short rows."""
     row_ptr, columns, probabilities = rows
-    entry, end, a, b = (
-        row_ptr[unsigned(row)],
-        row_ptr[unsigned(row + 1)],
-        np.float64(0),
-        np.float64(0),
-    )
+    entry = row_ptr[unsigned(row)]
+    end = row_ptr[unsigned(row + 1)]
+    a = np.float64(0)
+    b = np.float64(0)
     while entry < end:
         a += (
             probabilities[unsigned(entry)]

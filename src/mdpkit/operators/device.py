@@ -93,10 +93,8 @@ class _DevicePolicy:
 
     def __init__(self, operator: Operator, rows: _Resident, rewards: Floats, policy: Ints) -> None:
         self._vectors, maximum = operator.vectors, operator.vectors.xp.maximum
-        self._weights, self._rewards = (
-            operator.discount * rows.acting,
-            rewards[policy] * rows.acting,
-        )
+        self._weights = operator.discount * rows.acting
+        self._rewards = rewards[policy] * rows.acting
         self._parts = [
             (states, _unsorted(matrix[maximum(policy[states] - first_row, 0)]))
             for states, first_row, matrix in rows.blocks

@@ -146,10 +146,8 @@ class _Sweeps:
 
     def hold(self, values: Floats, image: Image) -> None:
         """What all the changes have in common is kept apart, lest it drown the rest."""
-        self._base, self._gain = (
-            frozen(values.view()),
-            self._stochastic * (image.low + image.high) / 2,
-        )
+        self._base = frozen(values.view())
+        self._gain = self._stochastic * (image.low + image.high) / 2
         self._unit = max(image.high - self._gain, self._gain - image.low, 1e-300)
         backup = self._base, frozen(image.improved.view()), frozen(image.policy.view())
         given = self._picks, backup, (self._gain, self._unit)

@@ -55,10 +55,8 @@ def _precise_means(
     """Of `high` + `low`, which is at most 1 in size, with each row divided exactly by its sum."""
     row_ptr, _, chances = stage.rows
     coarse_chances, coarse = _coarse(chances), _coarse(high)
-    fine_chances, rows = (
-        chances - coarse_chances,
-        np.arange(len(row_ptr) - 1).repeat(np.diff(row_ptr)),
-    )
+    fine_chances = chances - coarse_chances
+    rows = np.arange(len(row_ptr) - 1).repeat(np.diff(row_ptr))
     excess = np.bincount(rows, coarse_chances) - 1 + np.bincount(rows, fine_chances)
     fine_chances -= chances * (excess / (1 + excess))[rows]
     rest = _means(stage, coarse_chances, (high - coarse) + low, threads)

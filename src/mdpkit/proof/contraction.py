@@ -29,7 +29,8 @@ def prove(operator: Operator, values: Floats, backup: object = None) -> Certific
     low, high, ahead = backup.low, backup.high, operator.discount / (1 - operator.discount)
     if not operator.stochastic:
         low, high = min(low, 0.0), max(high, 0.0)
-    step_error = backup_error(operator, backup.size, backup.change) + reward_error(operator)
+    step_error = backup_error(operator, backup.size, backup.change)
+    step_error += reward_error(operator, backup.size + backup.change)
     pad = step_error / (1 - operator.discount)
     values, error = backup.improved, up(ahead * backup.change + pad)
     loss = up(ahead * (high - low) + 2 * pad)

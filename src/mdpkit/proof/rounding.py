@@ -54,20 +54,25 @@ def backup_error(operator: Operator, size: Any, change: Any) -> Any:
     return operator.row_error * size + 16 * EPSILON * (size + change) + underflow
 
 
-def reward_error(operator: Operator) -> float:
-    """The largest error of a reward, beyond five roundings, so that a huge penalty adds none."""
+def reward_error(operator: Operator, scale: float = np.inf) -> float:
+    """The largest error of a reward, beyond five roundings, so that a huge penalty adds none.
+
+    If |v| + |change| is at most `scale` in a backup, a row that surely pays less than -3 `scale` is
+    best neither as computed nor in truth, and does not count.
+    """
     errors, rewards = operator.equation.averaging.errors, operator.equation.rewards
     if errors is None:
         return operator.vectors.largest(0.0)
     ranges = equal_ranges(len(errors), useful_threads(len(errors), operator.threads))
-    return operator.vectors.largest(max(over(ranges, _largest_excess, errors, rewards)))
+    return operator.vectors.largest(max(over(ranges, _largest_excess, errors, rewards, -3 * scale)))
 
 
 @kernel
-def _largest_excess(first: int, last: int, errors: Floats, rewards: Floats) -> float:
+def _largest_excess(first: int, last: int, errors: Floats, rewards: Floats, least: float) -> float:
     largest = 0.0
     for row in range(first, last):
-        excess = errors[unsigned(row)] - 5 * EPSILON * abs(rewards[unsigned(row)])
+        error, reward = errors[unsigned(row)], rewards[unsigned(row)]
+        excess = 0.0 if reward + error < least else error - 5 * EPSILON * abs(reward)
         largest = max(largest, excess) if excess == excess else np.inf
     return largest
 

@@ -94,10 +94,8 @@ for _function, _name in (teams.atomic_add, "add"), (teams.atomic_max, "max"):
 
 @_define(teams.give_way, lambda: types.none)
 def _give_way(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    name, shape = (
-        "SwitchToThread" if os.name == "nt" else "sched_yield",
-        ir.FunctionType(cgutils.int32_t, []),
-    )
+    name = "SwitchToThread" if os.name == "nt" else "sched_yield"
+    shape = ir.FunctionType(cgutils.int32_t, [])
     builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [])
     return context.get_dummy_value()
 

@@ -101,11 +101,9 @@ class _Reader:
 
     def mixed(self) -> Floats:
         """Steps x states x actions."""
-        chances, size, n_actions = (
-            self._numbers("probability"),
-            math.prod(self.shape),
-            self.mdp.n_actions,
-        )
+        chances = self._numbers("probability")
+        size = math.prod(self.shape)
+        n_actions = self.mdp.n_actions
         require_memory(8 * size * n_actions, "A table of probabilities for this model")
         self._report(~(chances >= 0), "needs a chance from 0 to 1.")
         sums, counts = (

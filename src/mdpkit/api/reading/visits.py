@@ -118,10 +118,8 @@ class Visits(Actions):
         mdp, objective = self._played, self.objective
         if isinstance(start, dict) and start and start.keys() == {*variable_names(mdp.states)}:
             start = name_from(mdp.states, start, "state")
-        asked, rng = (
-            (objective, self.decisions, self._start(start), episodes, steps),
-            generator(seed),
-        )
+        asked = (objective, self.decisions, self._start(start), episodes, steps)
+        rng = generator(seed)
         names = [rewards] if isinstance(rewards, str) else [*rewards]
         # The same random numbers give the same episodes.
         others = {n: simulate(mdp.replace(rewards=n), *asked, copy.deepcopy(rng)) for n in names}

@@ -95,12 +95,10 @@ def _backward(
     team: Team, upper: Rows, vectors: Floats, tw: Floats, half: int, steps: tuple[float, float]
 ) -> float:
     """Take the last step, and find t for the next direction. Return the sum of t."""
-    (first, last), part, (step, beta), total = (
-        share(team, len(tw) // 2),
-        held_part(team),
-        steps,
-        0.0,
-    )
+    first, last = share(team, len(tw) // 2)
+    part = held_part(team)
+    step, beta = steps
+    total = 0.0
     offsets, targets, weights = upper
     for state in range(last - 1, first - 1, -1):
         at = unsigned(state)
@@ -211,8 +209,6 @@ def transpose(chain: Rows, rows: Ints, entering: Rows) -> None:
     for state, row in enumerate(rows):
         for entry in range(row_ptr[max(row, 0)], row_ptr[row + 1]):
             slot = unsigned(targets[unsigned(entry)] + 1)
-            sources[unsigned(offsets[slot])], weights[unsigned(offsets[slot])] = (
-                state,
-                chances[entry],
-            )
+            sources[unsigned(offsets[slot])] = state
+            weights[unsigned(offsets[slot])] = chances[entry]
             offsets[slot] += 1

@@ -187,10 +187,8 @@ class Moves:
         chances = by_cell(self._box.chances(noises, part.arguments))
         for key in filter(self._is_grid, keys):
             below, share = map(by_cell, self._variables[key].neighbours(found[key]))
-            lower, upper = (
-                self._part(key, below),
-                self._part(key, np.where(below < 0, -1, below + 1)),
-            )
+            lower = self._part(key, below)
+            upper = self._part(key, np.where(below < 0, -1, below + 1))
             outcomes = np.concatenate([outcomes + lower, outcomes + upper], axis=1)
             chances = np.concatenate([chances * (1 - share), chances * share], axis=1)
         outcomes, chances = (array.reshape(len(part.cells), -1) for array in (outcomes, chances))
@@ -207,11 +205,9 @@ class Moves:
 def _packed(outcomes: Ints, chances: Floats) -> Sparse:
     """A sparse row for each row of these tables, with repeats added."""
     count, width = outcomes.shape
-    row_ptr, keys, sums = (
-        np.zeros(count + 1, np.int64),
-        np.empty(outcomes.size, np.uint32),
-        np.empty(outcomes.size),
-    )
+    row_ptr = np.zeros(count + 1, np.int64)
+    keys = np.empty(outcomes.size, np.uint32)
+    sums = np.empty(outcomes.size)
     given = np.arange(count + 1) * width, outcomes.astype(np.uint32).ravel(), np.ravel(chances)
     packing.pack_rows(
         *(0, np.arange(count), frozen(given[0]), given[1], frozen(given[2].view()), np.empty(0)),

@@ -69,10 +69,8 @@ class Outputs:
                 f"The rule must return a dict with {', '.join(self._moved)} and reward or cost; it "
                 f"returned {type(found).__name__}."
             )
-        ours, names = (
-            [*self._moved, "reward", "cost", "done"],
-            [v.name for v in self._box.variables],
-        )
+        ours = [*self._moved, "reward", "cost", "done"]
+        names = [v.name for v in self._box.variables]
         absent = [name for name in ours if name not in found]
         for key in (key for key in found if key not in ours):
             if key in names:

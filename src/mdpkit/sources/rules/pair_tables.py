@@ -212,10 +212,8 @@ def _add_rewards(
     for state in range(first, last):
         base = states[state] - start
         for row in range(state_ptr[state], state_ptr[state + 1]):
-            at, place = (
-                unsigned(row),
-                unsigned(base + actions[unsigned(row_actions[unsigned(row)])]),
-            )
+            at = unsigned(row)
+            place = unsigned(base + actions[unsigned(row_actions[unsigned(row)])])
             if len(errors) == 0:
                 sums[at] = table[place]
                 continue

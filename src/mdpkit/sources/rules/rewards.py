@@ -88,10 +88,8 @@ def _average(
     doubtful = (errors > tuning.PLAIN_ERROR / 10) | (abs(means) < 2 * errors + FAIR * sizes)
     if len(rows := np.flatnonzero(doubtful & (errors > 0) & (sizes < np.inf))):
         chances = np.broadcast_to(weights, terms.shape)[rows]
-        offsets, paid = (
-            np.arange(len(rows) + 1) * terms.shape[1],
-            np.where(chances, terms[rows], 0.0),
-        )
+        offsets = np.arange(len(rows) + 1) * terms.shape[1]
+        paid = np.where(chances, terms[rows], 0.0)
         means[rows], (rounding, _) = weighted_means(offsets, chances.ravel(), paid.ravel())
         fair, weighing = means[rows] == 0, (2 * roundings + 1) * EPSILON * sizes[rows]
         errors[rows] = (

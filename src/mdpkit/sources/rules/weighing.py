@@ -59,10 +59,8 @@ def _weighed(
         own = slice(outcomes.row_ptr[first], outcomes.row_ptr[block[-1] + 1])
         count = own.stop - own.start
         places = np.searchsorted(keys[own], outcome_keys(rows, done, targets)).clip(0, count - 1)
-        order, offsets = (
-            np.argsort(places, kind="stable"),
-            pointers(np.bincount(places, None, count)),
-        )
+        order = np.argsort(places, kind="stable")
+        offsets = pointers(np.bincount(places, None, count))
         for i, name in enumerate(names):
             terms = [found[term].astype(float) for term in outputs.terms(name)]
             paid = weighted_means(offsets, chances[order], np.sum(terms, axis=0)[order])[0]
