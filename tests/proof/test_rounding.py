@@ -75,6 +75,12 @@ def test_a_reward_error_that_is_no_number_spoils_the_bound():
     assert rounding.reward_error(operator([[(1, STOP)]], reward_errors=np.nan)) == np.inf
 
 
+@pytest.mark.parametrize(("reward", "error", "counts"), [(-50, 1, False), (-50, 49, True)])
+def test_only_a_row_that_could_be_best_has_its_error_counted(reward, error, counts):
+    bellman = operator([[(reward, STOP)]], reward_errors=error)
+    assert rounding.reward_error(bellman, 1.0) == pytest.approx(error * counts)
+
+
 def test_a_huge_penalty_adds_no_error():
     assert rounding.reward_error(operator([[(-1e20, STOP)]], reward_errors=5e4)) == 0
 
