@@ -38,11 +38,14 @@ class Backup(Sealed):
         return max(-self.low, self.high)
 
     @staticmethod
-    def of(operator: Operator, values: Floats | None = None, margin: float = 0.0) -> "Backup":
-        """By default of values of 0, which needs no transitions."""
+    def of(
+        operator: Operator, values: Floats | None = None, margin: float = 0.0, last: bool = False
+    ) -> "Backup":
+        """By default of values of 0, which needs no transitions. The `last` skips no rows."""
         best, policy = operator.best_rewards
         if values is not None:
-            return _backup(operator, values, best, policy, margin, _Elimination(operator))
+            elimination = None if last else _Elimination(operator)
+            return _backup(operator, values, best, policy, margin, elimination)
         low, high = operator.vectors.extremes(best)
         return Backup(SEAL, operator, operator.zeros(), best, policy, low, high, 0.0)
 
@@ -58,10 +61,13 @@ def _backup(
     like: Floats,
     held: Ints,
     margin: float,
-    elimination: "_Elimination",
+    elimination: "_Elimination | None",
 ) -> Backup:
     require(values.shape == like.shape and values.dtype == like.dtype, "a double for each state")
-    ceilings, freeze = elimination.ceilings(values), operator.vectors.frozen
+    ceilings, freeze = (
+        elimination.ceilings(values) if elimination else None,
+        operator.vectors.frozen,
+    )
     improved, policy, low, high, size = operator.backup(values, held, margin, ceilings)
     improved, policy = freeze(improved), freeze(policy)
     return Backup(SEAL, operator, values, improved, policy, low, high, size, margin, elimination)

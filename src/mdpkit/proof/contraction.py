@@ -46,16 +46,14 @@ def prove_each(operator: Operator, values: Floats) -> Certificate:
     (count, n), rows, discount = values.shape, operator.equation.rows, operator.discount
     require(discount < 1, "the discount is below 1")
     require(operator.stochastic, "no episode ends")
-    targets, firsts = rows.targets.reshape(count, -1), n * np.arange(count)
+    targets, firsts = rows.targets.reshape(count, -1), n * np.arange(count, dtype=np.int32)
     require(
         (rows.row_ptr[rows.state_ptr[firsts]] == targets.shape[1] * np.arange(count)).all(),
         "the models are of one size",
     )
-    require(
-        ((targets.min(1) >= firsts) & (targets.max(1) < firsts + n)).all(),
-        "no row leaves its model",
-    )
-    backup = Backup.of(operator, values.ravel())
+    places = targets - firsts[:, None]
+    require(places.min() >= 0 and places.max() < n, "no row leaves its model")
+    backup = Backup.of(operator, values.ravel(), last=True)
     changes, ahead = by_model(backup.improved - values.ravel(), count), discount / (1 - discount)
     low, high, size = changes.min(0), changes.max(0), abs(by_model(values, count)).max(0)
     change = abs(changes).max(0)

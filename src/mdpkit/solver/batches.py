@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.hardware.vectors import HOST
 from mdpkit.methods.dense_policy_iteration import solve_each
-from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.arrays import Floats, Ints, by_model
 from mdpkit.model.equation import Equation
 from mdpkit.model.survey import Survey
 from mdpkit.model.transitions import Transitions
@@ -37,7 +37,7 @@ class Batch:
             np.where(absent[..., None], 1 / n, chances) if absent.any() else chances
         )
         sound = np.isfinite(
-            (rewards.max(axis=2) if absent.any() else rewards).reshape(count, -1).sum(axis=1)
+            by_model(rewards.max(axis=2) if absent.any() else rewards, count).sum(0)
         )
         if not survey.normalised or rows.probabilities.min() < 0:
             faulty = (survey.broken | survey.wrong_sum).reshape(count, -1).any(axis=1)

@@ -111,7 +111,7 @@ class _Loop:
         if values is None:
             return
         if operator.discount < 1:
-            backup = proposal.backup or Backup.of(operator, values)
+            backup = proposal.backup or Backup.of(operator, values, last=True)
             found = contraction.prove(operator, values, backup)
             yield self._judged(found, (backup.high - backup.low) / 2)
             if self._refinement is None:
