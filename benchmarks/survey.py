@@ -7,6 +7,8 @@ where the job is a loop over Python objects, spreadsheet cells or a linear progr
 
 import argparse
 import math
+import pickle
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -177,9 +179,107 @@ def answers(size: int) -> Jobs:
     yield "play, a model", partial(mk.play, mdp, best, episodes=episodes, max_steps=100)
 
 
+SHOP = """
+import numpy as np
+import mdpkit as mk
+
+def model(side=10, **more):
+    def day(shelf, store, price, order, demand):
+        sold = np.minimum(shelf, demand)
+        moved = np.minimum(store, side - 1 - shelf + sold)
+        bill = (2 + price) * order + 5 * (order > 0) + 0.05 * (shelf + store)
+        after = {"shelf": shelf - sold + moved, "store": np.minimum(store - moved + order, side - 1)}
+        return after | {"reward": 8 * sold - bill, "lost": demand - sold, "bought": order}
+
+    price = mk.markov([0, 1], [[0.8, 0.2], [0.3, 0.7]])
+    return mk.from_rules(
+        day,
+        state={"shelf": range(side), "store": range(side), "price": price},
+        action={"order": [0, 2, 4, 8]},
+        noise={"demand": {0: 0.2, 2: 0.3, 3: 0.3, 6: 0.2}},
+        discount=0.95,
+        start=(0, 0, 0),
+        **more,
+    )
+"""
+
+
+def shop_side(size: int) -> int:
+    return math.isqrt(size // 64)
+
+
+def shop(size: int) -> mk.MDP:
+    """A model from rules, made from the very file that the command line is given."""
+    Path("shop.py").write_text(SHOP)
+    return runpy.run_path("shop.py")["model"](shop_side(size))
+
+
+def log_of(size: int) -> pl.DataFrame:
+    """About `size` steps, a hundred for each state and action."""
+    steps = mk.evaluate(model(size // 20), "uniform").simulate(episodes=size // 100, steps=100, seed=0)
+    after = pl.col("state").shift(-1).over("episode").alias("next_state")
+    return steps.select("state", "action", after, "reward").drop_nulls()
+
+
+def rules(size: int) -> Jobs:
+    mdp = shop(size)
+    best = mk.solve(mdp)
+    yield "from_rules", partial(shop, size)
+    yield "rules, discounted", partial(mk.solve, mdp)
+    yield "rules, horizon", partial(mk.solve, mdp, horizon=100)
+    yield "rules, average", partial(mk.solve, mdp, average=True)
+    yield "rules, evaluate a function", partial(mk.evaluate, mdp, lambda store: 4 * (store < 2))
+    yield "rules, repr", partial(repr, best)
+    yield "rules, total", partial(best.total, "lost")
+    yield "rules, occupancy", best.occupancy
+    yield "rules, to_frame", best.to_frame
+    yield "rules, simulate", partial(best.simulate, episodes=size // 100, steps=100, seed=0)
+    yield "rules, plot", partial(best.plot, path="plot.png")
+    yield "rules, report", partial(best.report, "report.html")
+    yield "rules, pickle", lambda: pickle.loads(pickle.dumps(best))
+    yield "rules, save m.mdpk", partial(mk.save, mdp, "m.mdpk")
+    yield "rules, load m.mdpk", partial(mk.load, "m.mdpk")
+    yield "rules, save m.csv", partial(mk.save, mdp, "m.csv")
+
+
+def choices(size: int) -> Jobs:
+    mdp, ruled, log = model(size), shop(size), log_of(size)
+    fitted = mk.from_samples(log, discount=0.9)
+    yield "at_most", partial(mk.solve, ruled, at_most={"bought": 25})
+    yield "at_most, horizon", partial(mk.solve, ruled, at_most={"bought": 25}, horizon=50)
+    yield "at_most, average", partial(mk.solve, ruled, at_most={"bought": 1}, average=True)
+    yield "frontier (hundredth)", partial(mk.frontier, shop(max(size // 100, SMALL)), "reward", "bought")
+    for name, doubt in {"Intervals": mk.Intervals(0.05), "L1": mk.L1(0.1)}.items():
+        yield name, partial(mk.solve, mdp, uncertainty=doubt)
+        yield f"{name}, rules", partial(mk.solve, ruled, uncertainty=doubt)
+    yield "temperature", partial(mk.solve, mdp, temperature=0.1)
+    yield "temperature, rules", partial(mk.solve, ruled, temperature=0.1)
+    yield "from_samples", partial(mk.from_samples, log)
+    yield "Confidence", partial(mk.solve, fitted, uncertainty=mk.Confidence(0.95))
+
+
+def learners(size: int) -> Jobs:
+    mdp, rng = model(size), np.random.default_rng(0)
+    side = math.isqrt(size // 400) + 2
+    lake = gymnasium.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, 1), is_slippery=False)
+    greedy = mk.greedy(rng.random((mdp.n_states, _ACTIONS)), epsilon=0.1)
+    batch = rng.dirichlet(np.ones(10), size=(size // 200, 10, 2))
+    agent = mk.examples.QLearningAgent(500, 6)
+    yield "explore (hundredth)", partial(mk.explore, lake)
+    yield "evaluate, greedy", partial(mk.evaluate, mdp, greedy)
+    yield "play, Q-learning", partial(mk.play, "Taxi-v4", agent, episodes=size // 1000, train=True)
+    yield "textbook.value_iteration", partial(textbook.value_iteration, mdp)
+    yield "textbook.policy_iteration", partial(textbook.policy_iteration, mdp)
+    yield "to_arrays, sparse", partial(mdp.to_arrays, sparse=True)
+    yield "solve_many", partial(mk.solve_many, batch, rng.random((10, 2)), discount=0.95)
+
+
 def commands(size: int) -> Jobs:
     mk.save(model(size), "m.mdpk")
     mk.save(model(size), "m.csv")
+    log_of(size).write_csv("log.csv")
+    Path("shop.py").write_text(SHOP)
+    ruled = f"shop.py --env side={shop_side(size)}"
     for line in (
         "info m.mdpk",
         "convert m.csv copy.umb",
@@ -188,6 +288,11 @@ def commands(size: int) -> Jobs:
         "solve m.mdpk --average --output best.xlsx",
         "solve m.mdpk --until goal --minimize --plot best.png",
         "evaluate m.mdpk --policy best.csv --report loss.html",
+        "solve m.mdpk --uncertainty 0.05",
+        "solve m.mdpk --temperature 0.1",
+        "solve log.csv --samples --discount 0.9",
+        f"solve {ruled} --output shop.csv",
+        f"solve {ruled} --at-most bought=25",
         f"play FrozenLake8x8-v1 --episodes {size // 1000}",
     ):
         command = [sys.executable, "-m", "mdpkit", *line.split()]
@@ -196,7 +301,7 @@ def commands(size: int) -> Jobs:
 
 
 def main() -> None:
-    groups = builders, files, questions, answers, commands
+    groups = builders, files, questions, answers, rules, choices, learners, commands
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=[group.__name__ for group in groups])
     only, lines = parser.parse_args().only, []

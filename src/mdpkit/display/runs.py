@@ -66,5 +66,5 @@ def runs(line: Ints, places: Floats | None, amounts: Floats) -> Ints:
 
 
 def _beside(links: Ints) -> tuple[Ints, Ints]:
-    padded = np.pad(links, 1, constant_values=_APART)
+    padded = np.concatenate([[_APART], links, [_APART]])
     return padded[:-2], padded[2:]
