@@ -13,7 +13,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import FixedLocator, MaxNLocator, ScalarFormatter
 
 from mdpkit.display.words import action_name, printable
 from mdpkit.errors import ModelError
@@ -155,6 +155,15 @@ def spell_out_thousands(axis: Any) -> None:
     large = 1e4 <= np.abs(axis.get_view_interval()).max() < 1e10
     if large and type(axis.get_major_formatter()) is ScalarFormatter:
         axis.set_major_formatter("{x:,.12g}")
+
+
+class FittingTicks(FixedLocator):
+    """As many of these places as have room for a short number, once the figure is laid out."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        room = int(1.6 * axis.get_tick_space())  # which is for labels three letters wide
+        return np.asarray(self.locs)[spaced(len(self.locs), max(room, 2))]
 
 
 def spaced(count: int, most: int) -> Ints:
