@@ -107,6 +107,15 @@ def web(n: int = 20_000, seed: int = 0) -> Workload:
     return pack(n_actions, targets, [0.7, 0.2, 0.1], rng.random(shape[0]), 0.9999)
 
 
+def small_world(n: int = 30_000, seed: int = 0) -> Workload:
+    """A ring with a few long links, on which many policies trap a few states."""
+    rng, shape = np.random.default_rng(seed), (n, 3, 4)
+    near = (np.arange(n)[:, None, None] + rng.integers(-3, 4, shape)) % n
+    targets = np.where(rng.random(shape) < 0.02, rng.integers(n, size=shape), near)
+    chances = rng.dirichlet(np.ones(4), (n, 3))
+    return pack(np.full(n, 3), targets, chances, rng.random((n, 3)), 0.9999)
+
+
 PROBLEMS: dict[str, tuple[Callable[[], Workload], bool]] = {
     "walk": (walk, False),
     "walk-4d": (lambda: walk(14, 4, 0.02), False),
@@ -115,4 +124,5 @@ PROBLEMS: dict[str, tuple[Callable[[], Workload], bool]] = {
     "repair": (repair, False),
     "tandem": (tandem, True),
     "torus": (torus, False),
+    "small-world": (small_world, False),
 }

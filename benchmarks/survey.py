@@ -188,7 +188,8 @@ def model(side=10, **more):
         sold = np.minimum(shelf, demand)
         moved = np.minimum(store, side - 1 - shelf + sold)
         bill = (2 + price) * order + 5 * (order > 0) + 0.05 * (shelf + store)
-        after = {"shelf": shelf - sold + moved, "store": np.minimum(store - moved + order, side - 1)}
+        stored = np.minimum(store - moved + order, side - 1)
+        after = {"shelf": shelf - sold + moved, "store": stored}
         return after | {"reward": 8 * sold - bill, "lost": demand - sold, "bought": order}
 
     price = mk.markov([0, 1], [[0.8, 0.2], [0.3, 0.7]])
@@ -216,7 +217,9 @@ def shop(size: int) -> mk.MDP:
 
 def log_of(size: int) -> pl.DataFrame:
     """About `size` steps, a hundred for each state and action."""
-    steps = mk.evaluate(model(size // 20), "uniform").simulate(episodes=size // 100, steps=100, seed=0)
+    steps = mk.evaluate(model(size // 20), "uniform").simulate(
+        episodes=size // 100, steps=100, seed=0
+    )
     after = pl.col("state").shift(-1).over("episode").alias("next_state")
     return steps.select("state", "action", after, "reward").drop_nulls()
 
@@ -248,7 +251,10 @@ def choices(size: int) -> Jobs:
     yield "at_most", partial(mk.solve, ruled, at_most={"bought": 25})
     yield "at_most, horizon", partial(mk.solve, ruled, at_most={"bought": 25}, horizon=50)
     yield "at_most, average", partial(mk.solve, ruled, at_most={"bought": 1}, average=True)
-    yield "frontier (hundredth)", partial(mk.frontier, shop(max(size // 100, SMALL)), "reward", "bought")
+    yield (
+        "frontier (hundredth)",
+        partial(mk.frontier, shop(max(size // 100, SMALL)), "reward", "bought"),
+    )
     for name, doubt in {"Intervals": mk.Intervals(0.05), "L1": mk.L1(0.1)}.items():
         yield name, partial(mk.solve, mdp, uncertainty=doubt)
         yield f"{name}, rules", partial(mk.solve, ruled, uncertainty=doubt)
@@ -261,7 +267,9 @@ def choices(size: int) -> Jobs:
 def learners(size: int) -> Jobs:
     mdp, rng = model(size), np.random.default_rng(0)
     side = math.isqrt(size // 400) + 2
-    lake = gymnasium.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, 1), is_slippery=False)
+    lake = gymnasium.make(
+        "FrozenLake-v1", desc=generate_random_map(side, 0.9, 1), is_slippery=False
+    )
     greedy = mk.greedy(rng.random((mdp.n_states, _ACTIONS)), epsilon=0.1)
     batch = rng.dirichlet(np.ones(10), size=(size // 200, 10, 2))
     agent = mk.examples.QLearningAgent(500, 6)

@@ -34,6 +34,11 @@ KINDS = {  # the methods, and about the passes that they take
         "truncated_policy_iteration + krylov",
         300,
     ),
+    "traps": (
+        partial(slow_families.small_world, 20_000, seed=1),
+        "truncated_policy_iteration + krylov",
+        500,
+    ),
     "a wide walk": (partial(slow_families.walk, 100, 2), "gauss_seidel + krylov", 600),
     "a line": (line, "gauss_seidel + policy_iteration", 150),
 }

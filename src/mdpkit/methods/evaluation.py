@@ -80,7 +80,8 @@ class Inexact:
     """By the Krylov method, to a share of the residual, until the operator has done `last_work`.
 
     Nothing guarantees progress, so it aims lower, and at last fails, while the true residual shows
-    none.
+    none. Policies that trap some states have huge values, and recover slowly. Then it goes back to
+    its best values, and damps each correction by a further discount, like lambda policy iteration.
     """
 
     name, exact, direct = "krylov", False, True
@@ -90,6 +91,8 @@ class Inexact:
         self._least, self._setbacks = math.inf, 0
         self.failing = False
         self.best: tuple[float, Floats | None] = math.inf, None  # a residual, and its values
+        self._blow_ups, self._damping = 0, 0.0
+        self._damped_policy: Ints | None = None
 
     def __call__(
         self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
@@ -99,14 +102,24 @@ class Inexact:
         self._least = self._least if self._setbacks else change
         self.best = min(self.best, (change, backup.values), key=lambda found: found[0])
         improved, closed = backup.improved, shift_free(operator)
+        if self._damped_policy is not None:
+            if not self._setbacks or (policy != self._damped_policy).mean() < tuning.SETTLED_POLICY:
+                self._damping /= 3
+            self._damped_policy = policy.copy()
+        elif closed:
+            self._blow_ups = self._blow_ups + 1 if change > tuning.BLOW_UP * self.best[0] else 0
+            if self._blow_ups > 1 and self.best[1] is not None:
+                self._damping, self._damped_policy = tuning.FIRST_DAMPING, policy.copy()
+                return self.best[1]
         if policy is not backup.policy:
             improved = operator.policy_operator(policy).sweep(backup.values, 1)[0]
         side = improved - backup.values
         side -= side.mean() if closed else 0.0
-        rows, threads = operator.equation.rows, operator.threads
-        system = Krylov(rows, policy, operator.discount, threads, self._order)
+        discount = operator.discount * (1 - self._damping)
+        system = Krylov(operator.equation.rows, policy, discount, operator.threads, self._order)
         aim = max(tuning.KRYLOV_REDUCTION, min(0.2 / excess, 0.1))
         aim *= max(tuning.KRYLOV_TIGHTENING**self._setbacks, 1e-5)
+        aim = tuning.DAMPED_REDUCTION if self._damping > 1 - operator.discount else aim
         most = min(tuning.KRYLOV_ITERATIONS, (self._last_work - operator.work_done) / system.work)
         found = system.solve(side, aim, most, context.poll, closed)
         operator.work_done += found.work

@@ -67,6 +67,9 @@ KRYLOV_PATIENCE = 200  # iterations that do not halve it, before a restart
 KRYLOV_RESTARTS = 3
 KRYLOV_ITERATIONS = 1000  # for one policy
 KRYLOV_SETBACKS = 40  # the most such policies [torus]
+BLOW_UP = 100  # times the least residual; after two such policies, corrections are damped
+FIRST_DAMPING, DAMPED_REDUCTION = 0.01, 0.05  # [small_world]
+SETTLED_POLICY = 0.01  # the share of states that change their action, below which damping eases
 KRYLOV_TRIAL = 30, 1000  # iterations before factors are costed: in general, and on a shallow graph
 SOLVES = 4  # that one factorisation serves, for a bias or an occupancy
 
