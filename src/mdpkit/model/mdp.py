@@ -19,8 +19,11 @@ from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
 from mdpkit.model.means import Averaging
 from mdpkit.model.metadata import Metadata
 from mdpkit.model.names import NameIndex, unknown_name
+from mdpkit.model.picking import Names
 from mdpkit.model.reward_forms import read_rewards
 from mdpkit.model.transitions import Transitions
+
+_MOST_LISTED = 2**16  # numbered actions; more stay a range, which takes no room
 
 
 class Transition(NamedTuple):
@@ -42,7 +45,7 @@ class MDP:
 
     Attributes
     ----------
-    states, actions : the names, in order.
+    states, actions : the names, in order. `actions[solution.policy]` is each state's, or None.
     discount, minimize, horizon : the defaults for `solve`; a `horizon` of None is no limit.
     start : a probability for each state, or None.
     labels : by name, a boolean mask over the states, for `until=` and `reach=`.
@@ -76,6 +79,12 @@ class MDP:
     averaging: Mapping[str | None, Averaging] = field(default_factory=dict)  # None: `row_rewards`
     given_rows: Ints | None = None  # the row of each pair as the user listed them; -1 if dropped
     doubt: Doubt | None = None  # its own intervals, or a log's counts
+
+    def __post_init__(self) -> None:
+        for kind, names in ("states", self.states), ("actions", self.actions):
+            few = kind == "actions" and isinstance(names, range) and not names[_MOST_LISTED:]
+            if few or type(names) is tuple:
+                object.__setattr__(self, kind, Names(names))
 
     @property
     def n_states(self) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Ints
+from mdpkit.model.picking import is_array, picked
 
 Values = NDArray[Any]  # int64, float64 or strings
 CLOSE = 1e-9  # of a variable's range: a number this near to one of its values is that value
@@ -50,7 +51,9 @@ class Combinations(Sequence[Any]):
     def __getitem__(self, index: int) -> Any: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[Any]: ...
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: Any) -> Any:
+        if is_array(index):
+            return picked(self, index)
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return tuple(self._names(np.array(chosen, np.int64)))
