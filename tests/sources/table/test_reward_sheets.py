@@ -84,3 +84,40 @@ def test_a_rate_of_interest_is_told_apart_from_a_discount(load):
 def test_one_actions_sheet_is_no_model(load):
     with pytest.raises(mk.ModelError, match="only one action"):
         load({"Costs": GRID}, sheet="Mend")
+
+
+@pytest.mark.parametrize("name", ["Cost savings", "Costs avoided", "Lost profit", "Net of costs"])
+@pytest.mark.parametrize("rows", [GRID, [["State", "Amount"], ["Good", 1], ["Poor", 2]]])
+def test_words_that_turn_an_amount_round_give_no_direction(load, name, rows):
+    with pytest.raises(mk.ModelError, match=f"sheet '{name}'.*(won or saved|bear on the answer)"):
+        load({name: rows})
+
+
+def test_a_grids_totals_are_no_action_and_no_state(load):
+    rows = [[*row, total] for row, total in zip(GRID, ["Total", 3, 7], strict=True)]
+    assert load({"Costs": [*rows, ["Total", 4, 6, 10]]}).rewards.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("rows", "discount"),
+    [
+        ([*GRID, [], ["Discount factor: 0.9"]], 0.9),
+        ([["State", "Action", "Cost"], *LISTED, ["Discount factor: 0.9"]], 0.9),
+        ([["Discount factor", 0.9], *GRID], 0.9),
+        ([["Discount factor = 1/1.25"], *GRID], 0.8),
+        ([["Discount factor = 1 / (1 + rate)"], ["Discount factor: 0.8"], *GRID], 0.8),
+    ],
+)
+def test_a_sheet_of_costs_may_state_the_discount(load, rows, discount):
+    mdp = load({"Costs": rows})
+    assert (mdp.discount, mdp.rewards.tolist()) == (discount, [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("text", ["Discount factor: 1 - r", "Annual discount factor: 96%"])
+def test_a_discount_that_cannot_be_read_is_quoted(load, text):
+    assert f"{text!r} was not used" in load({"Costs": [[text], *GRID]}).about.notes[-1]
+
+
+def test_the_accounting_format_puts_the_currency_outside_the_brackets(tmp_path):
+    text = 'state,action,to,probability,profit\ns,a,s,1," $ (1,200.50)"\ns,b,s,1,£(3)\n'
+    assert load_text(tmp_path, "m.csv", text).rewards.tolist() == [-1200.5, -3]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import mdpkit as mk
+from tests.sources.table.books import workbook
 
 LOG = [("a", "go", 2.0, "b")] * 2 + [
     ("a", "go", 5.0, "b"),
@@ -145,7 +146,9 @@ def test_unseen_does_not_hide_a_slip(left, reached):
 STEPS = {"s": [0, 0, 1], "a": [0, 0, 0], "r": [1, 0, 0], "sp": [0, 1, 1]}
 
 
-@pytest.mark.parametrize("header", ["n", "size", "len", 0, "weight", "visits", "step_count"])
+@pytest.mark.parametrize(
+    "header", ["n", "size", "len", 0, "weight", "visits", "No. of cases", "step_count"]
+)
 def test_a_column_that_may_hold_counts_is_asked_about(header):
     log = pd.DataFrame(STEPS | {header: [99, 1, 1]})
     with pytest.raises(mk.ModelError, match=r"may bear on the answer\. If it is how often"):
@@ -232,6 +235,7 @@ def test_confidence_takes_exact_intervals_jointly():
         (FRAME.with_columns(r=None), "row 0: .* the r is empty"),
         (FRAME.with_columns(probability=1), "a log has no column 'probability'"),
         (FRAME.rename({"r": "revenue"}), "unclear what a step pays"),
+        (FRAME.rename({"r": "rew"}).with_columns(cost=1), "unclear what a step pays"),
         ([*LOG, ("a", "Go", 1.0, "a")], "'go' and 'Go' seem to be the same"),
         ([(f"s{s}", 0, 0.5, f"n{s + 1}") for s in range(3)], "no next state, such as 'n1', is"),
         (FRAME.drop("sp"), "no next_state column"),
@@ -251,3 +255,22 @@ def test_blank_lines_in_a_log_are_no_steps(tmp_path, gap):
     path.write_text("\n".join([*lines, ",,5,"]) + "\n")
     with pytest.raises(mk.ModelError, match="line 7"):
         mk.from_samples(path)
+
+
+def test_whole_floats_are_numbered_as_integers_are(tmp_path):
+    log, listed = np.array([[1, 0, 1, 0], [0, 0, 0, 1.0]]), ["s", "a", "r", "sp"]
+    np.savetxt(tmp_path / "log.csv", log, delimiter=",")
+    for each in log, pd.DataFrame(log), tmp_path / "log.csv":
+        assert mk.from_samples(each, columns=listed).states == range(2)
+        assert values(each, columns=listed) == SWING
+    np.savetxt(tmp_path / "log.csv", log * [1.5, 1, 1, 1.5], delimiter=",")
+    assert [*map(float, mk.from_samples(tmp_path / "log.csv", columns=listed).states)] == [1.5, 0]
+
+
+def test_what_stands_beside_a_log_is_not_dropped_in_silence(tmp_path, caplog):
+    rows = [["Discount factor: 0.5"], ["s", "a", "r", "sp"], ["on", "go", 1, "on"]]
+    path = workbook(tmp_path / "log.xlsx", {"About": [["From the pilot"]], "Log": rows})
+    assert mk.solve(mk.from_samples(path)).value("on") == pytest.approx(2)
+    (path := tmp_path / "log.json").write_text('{"gamma": 0.5, "log": [{"s": 0, "a": 0, "sp": 0}]}')
+    mk.from_samples(path)
+    assert "not its discount" in caplog.text

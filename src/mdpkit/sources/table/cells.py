@@ -10,6 +10,7 @@ _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "", "falsch", "fa
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2044": "/", "\u221e": "inf"})
 _CURRENCY = re.compile(r"^([-+]?) ?[$€£¥] ?|\s?[$€£¥]$")
 _ACCOUNTANTS_ZERO = re.compile(r"[$€£¥]\s*-|-\s+[$€£¥]")
+_OWED = re.compile(r"(?:[$€£¥]\s*)?\(([^-]*)\)")  # as accountants write what is negative
 _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _GROUPS = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+(?:[%s]\d*)?"
 _SPACES = " '\u2019\u00a0\u202f"
@@ -44,8 +45,8 @@ def parse_number(text: str, mark: str = ".") -> float | None:
         return None
     if _ACCOUNTANTS_ZERO.fullmatch(text):
         return 0.0
-    if text.startswith("(") and text.endswith(")") and "-" not in text:
-        text = "-" + text[1:-1].strip()  # as accountants write it
+    if owed := _OWED.fullmatch(text):
+        text = "-" + owed[1].strip()
     top, slash, bottom = _CURRENCY.sub(r"\1", text).partition("/")
     if slash:
         numerator, denominator = _decimal(top, mark), _decimal(bottom, mark)

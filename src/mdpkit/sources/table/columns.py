@@ -13,7 +13,7 @@ _USUAL_NAMES = {
     "next_state": "nextstate to idstateto tostate stateto next newstate successor target "
     "destination dest dst s' state' sprime snext nexts s2 sp",
     "probability": "probability prob p pr transitionprobability transitionprob chance",
-    "reward": "reward rewards r payoff profit",
+    "reward": "reward rewards rew r payoff profit",
     "cost": "cost costs",
     "done": "done terminated terminal isterminal isdone",
     "period": "period step",

@@ -27,13 +27,15 @@ _NAMES = {  # the first that a log has wins, and over a table's other usual ones
     "state": "state obs observation observations states",
     "action": "action actions",
     "next_state": "nextstate nextobs nextobservation nextobservations nextstates",
-    "reward": "reward rew",
     "done": f"{TRUE_ENDS} done dones isdone ended finished episodeend episodedone gameover",
     "count": "count counts cnt frequency freq occurrences",
 }
 _TRUNCATED = re.compile(r"trunc(ated|ations?)?s?$|timed?outs?$")
 _PERHAPS = {
-    "count": re.compile(r"0|n|nn|num|number|size|len|w|weights?|visits|times|n(obs|rows)|.+count"),
+    "count": re.compile(
+        r"0|n|nn|num|number|size|len|w|weights?|visits|times|.+count|"
+        r"(n|no|num|number)(of)?(obs|observations|rows|samples|cases|transitions|times)"
+    ),
     "done": re.compile(
         r"d|end|term|(is)?(last|final|absorbing)|masks?|continues?|.*(done|terminal|terminated)s?"
     ),
@@ -53,7 +55,7 @@ def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
     for role, names in _NAMES.items():
         found = [simple[name] for name in names.split() if name in simple]
         found = [header for header in found if header not in given.values()]
-        if found and role not in {*given, *absent} and simplified(found[0]) != "reward":
+        if found and role not in {*given, *absent}:
             given[role] = found[0]
     roles = find_roles(table.headers, given, [*given, "state", "action", "next_state"], place)
     if "probability" in roles:

@@ -26,7 +26,9 @@ def log_table(log: Any, columns: Any, sheet: str | None, encoding: str | None) -
 
         given = {role: header for role, header in roles.items() if header}
         sheets = sheets_of(log, "steps", columns=given, sheet=sheet, encoding=encoding)
-        return with_roles(_headed(sheets[only_sheet(sheets, [*sheets], given)], listed), roles)
+        headed = [name for name in sheets if header_score(sheets[name].headers, given)[0]]
+        chosen = only_sheet(sheets, headed or [*sheets], given)
+        return with_roles(_headed(sheets[chosen], listed), roles)
     if are_tuples(rows := listed_rows(log)):
         return with_roles(_tuples(rows, listed), roles)
     from mdpkit.sources.table.frames import frame_sheets

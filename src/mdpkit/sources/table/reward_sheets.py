@@ -22,6 +22,11 @@ _WORDS = {  # that show the direction of amounts, but may also name an action
         r"(?i)\b(revenue|income|earning|gain|benefit|return|utilit(y|ies)|qaly|margin|pay)s?\b"
     ),
 }
+_AMOUNT = r"(cost|expense|spend|loss|penalt|fee|tax|profit|revenue|income|earning|benefit)"
+_TURNED = re.compile(  # "Cost savings" are no costs, and "Lost profit" is no profit
+    rf"(?i)(lost|fore?gone|avoided|saved|net of)[\W_]+{_AMOUNT}|"
+    rf"{_AMOUNT}[a-z]*[\W_]+(saving|saved|avoid|reduction|lost|fore?gone|benefit)"
+)
 
 
 def rewards_in(
@@ -40,19 +45,20 @@ def rewards_in(
     dates = {*shapes.with_role(table, "period", given)} - headed.keys()  # an action may be "step"
     has_keys, numeric = roles & _KEYS or label in dates, numeric_columns(table) - {label} - dates
     keyed = table if has_keys else shapes.renamed(table, {label: given.get("state", "state")})
+    grid = {at for at in numeric if at in headed or not columns.is_total(table.headers[at])}
     named = role.startswith(columns.NAMED)
-    if (word or named or not moves.paid) and 2 * len(headed.keys() & numeric) > len(numeric):
+    if (word or named or not moves.paid) and 2 * len(headed.keys() & grid) > len(grid):
         if not role:
             raise ModelError(
                 f"{table.place(HEADER)}: it is unclear whether these amounts are to be won or "
                 "saved. Name the sheet Rewards or Costs, or write reward:NAME in its corner."
             )
-        spread = {at: headed.get(at, table.headers[at]) for at in sorted(numeric)}
+        spread = {at: headed.get(at, table.headers[at]) for at in sorted(grid)}
         table = shapes.unpivoted(keyed, spread, given.get("action", "action"), header)
         table = table.take(np.flatnonzero(table.filled(-1)))
     elif not (has_keys and any(map(columns.is_paid, roles))):
         amounts = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
-        if not (word and len(amounts) == 1 and bears(name, table, moves, given)):
+        if not (word and role and len(amounts) == 1 and bears(name, table, moves, given)):
             return None
         table = shapes.renamed(keyed, {amounts[0]: header})  # the sheet's name says what it is
     table = _without_totals(table, moves, given)
@@ -67,6 +73,8 @@ def _direction(name: Any, table: FrameTable) -> str:
         if role.startswith(columns.NAMED):
             return role
     for text in texts:
+        if _TURNED.search(text):
+            return ""
         if said := PAID.search(text):
             return "cost" if said["cost"] else "reward"
         if len(found := [role for role in _WORDS if _WORDS[role].search(text)]) == 1:

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -25,8 +26,9 @@ from mdpkit.sources.table.log_table import log_table
 from mdpkit.sources.table.long import column_notes
 from mdpkit.sources.table.rows import HEADER, Coded, Table
 from mdpkit.sources.table.spelling import misspellings, rounding_twins
+from mdpkit.sources.table.stated_discount import stated_discount
 
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?|-?\d\.\d{1,30}e\+0\d")  # or as savetxt has it
 _NOTE = (
     "This model is fitted to {:,} logged step{}: its values and bound are the fitted model's, not "
     "the true ones. The best policy for a fitted model tends to earn less than it claims."
@@ -103,6 +105,7 @@ def from_samples(
     notes = [_NOTE.format(steps, "s" * (steps > 1)), *column_notes([table], "log")]
     if "count" in table.roles:
         notes.append(f"The column {table.headers[table.roles['count']]} gives the counts.")
+    draft.discount = stated_discount(getattr(table, "titles", ()), table.place(HEADER), notes)
     mdp = build(configured(draft, discount, minimize, start, labels, rescale=True))
     name = Path(log).name if isinstance(log, str | PathLike) else "a log"
     about = Metadata(f"Fitted to {name}", notes=tuple(notes), fitted=True)
@@ -124,9 +127,10 @@ def _tidied(names: Sequence[Any], codes: list[Ints], kind: str, table: Table) ->
     """A column that once had a gap is saved with 1.0 for 1. No row's sum would show a slip."""
     if isinstance(names, range):
         return Coded(names, codes)
-    if all(isinstance(name, str) and _WHOLE.fullmatch(name) for name in names):
-        numbers = [int(name.partition(".")[0]) for name in names]
-        if any("." in name for name in names):
+    texts = [*map(str, names)] if {*map(type, names)} <= {str, int, float} else []
+    if any("." in text for text in texts) and all(map(_WHOLE.fullmatch, texts)):
+        numbers = [int(Decimal(text)) for text in texts]
+        if numbers == [*map(Decimal, texts)]:
             moved = np.append(positions_in(numbers, names := ordered_names({*numbers})), -1)
             return Coded(names, [moved[column] for column in codes])
     seen: dict[str, str] = {}

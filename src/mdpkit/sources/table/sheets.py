@@ -11,16 +11,9 @@ from mdpkit.sources.table.cells import parse_number
 from mdpkit.sources.table.frames import FrameTable, line_of, spelling
 from mdpkit.sources.table.reward_sheets import PAID, bears, numeric_columns, rewards_in
 from mdpkit.sources.table.rows import HEADER, Book
+from mdpkit.sources.table.stated_discount import DISCOUNT, stated_discount
 
 Sheets = Mapping[Any, FrameTable]
-_DISCOUNT = re.compile(
-    r"(?i)\W*(?:(?P<bare>discount)|discount[ _]factor|gamma|\u03b3)(?: \(\w+\))?[\s:=,;]+"
-    r"(?P<number>0?[.,]\d+|1([.,]0+)?)(?![.,]?\d|\s*%)"
-)
-_RATE = re.compile(
-    r"(?i)\W*(?:discount|interest)(?:[ _]rate)?[\s:=,;]+(?P<number>[\d.,]+\s*%|0[.,][0-4]\d*)"
-)
-_LEAST_DISCOUNT = 0.5  # a smaller "discount" may be a rate of interest, or a rebate
 
 
 def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) -> Book:
@@ -66,14 +59,16 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
     _refuse_stray_transitions(moves)
     texts = [text for table in (moves, *others.values()) for text in table.titles]
     texts += [text for name in used[1:] for text in sheets[name].titles]
+    footnotes = (t.cells[0].tail(columns.MOST_TITLE_ROWS) for t in others.values() if t.cells)
+    texts += [cell for cell in chain.from_iterable(footnotes) if type(cell) is str]
     lines = {name: _lines(table) for name, table in unread.items()}
     texts += chain.from_iterable(lines.values())
-    for name in [name for name in unread if any(map(_DISCOUNT.match, lines[name]))]:
+    for name in [name for name in unread if any(map(DISCOUNT.match, lines[name]))]:
         notes.append(f"Only the discount was taken from the sheet {name!r}.")
         del unread[name]
     if unread:
         notes.append(f"These sheets were not used: {', '.join(map(str, unread))}.")
-    return Book(moves, rewards, notes, _stated_discount(texts, moves, notes))
+    return Book(moves, rewards, notes, stated_discount(texts, moves.place(HEADER), notes))
 
 
 def transition_sheets(sheets: Sheets, given: Mapping[str, str]) -> tuple[list[Any], list[Any]]:
@@ -127,25 +122,3 @@ def _refuse_stray_transitions(moves: FrameTable) -> None:
 def _lines(table: FrameTable) -> list[str]:
     rows = zip(*(column.head(columns.MOST_TITLE_ROWS) for column in table.cells), strict=True)
     return [*map(line_of, (table.headers, *rows))]
-
-
-def _stated_discount(texts: Sequence[str], moves: FrameTable, notes: list[str]) -> float | None:
-    """From a title, a footnote or a row of another sheet, such as "Discount factor: 0.9"."""
-    matches = [*filter(None, map(_DISCOUNT.match, texts))]
-    stated = {match["number"].replace(",", ".") for match in matches}
-    found = {*map(float, stated)}
-    if not found:
-        for rate in [*filter(None, map(_RATE.match, texts))][:1]:  # of a year, which may be no step
-            factor = 1 / (1 + (parse_number(rate["number"].replace(",", ".")) or 0))
-            notes.append(
-                f"{rate[0].strip()!r} was not used. If that is the rate of one step, give "
-                f"{setting('discount', round(factor, 6))}."
-            )
-        return None
-    if len(found) > 1 or (min(found) < _LEAST_DISCOUNT and all(m["bare"] for m in matches)):
-        raise ModelError(
-            f"{moves.place(HEADER)}: the text beside it gives {' and '.join(sorted(stated))} "
-            f"as the discount, which is unclear. Reword it, and give {setting('discount')}."
-        )
-    notes.append(f"The text beside the table gives the discount: {min(stated)}.")
-    return found.pop()

@@ -14,6 +14,7 @@ from mdpkit.sources.table import workbook_xml
 from mdpkit.sources.table.columns import MOST_TITLE_ROWS, header_score
 from mdpkit.sources.table.frames import FrameTable, line_of, series, spelling
 from mdpkit.sources.table.rows import row_places
+from mdpkit.sources.table.stated_discount import DISCOUNT
 
 Cells = list[list[Any]]
 
@@ -79,7 +80,7 @@ def _table(rows: Cells, given: Mapping[str, str], sheet: str) -> FrameTable:
     head = rows[:MOST_TITLE_ROWS]
     widths = [len(row) - row.count("") for row in head]
     scores = [
-        (*header_score(row, given), n >= max(widths) - 1)
+        (*header_score(row, given), n >= max(widths) - 1 and not DISCOUNT.match(line_of(row)))
         for row, n in zip(head, widths, strict=True)
     ]
     number = scores.index(max(scores))
