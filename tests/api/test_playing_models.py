@@ -121,3 +121,17 @@ def test_an_episode_may_start_at_its_end(policy):
 def test_a_changing_model_is_pointed_to_simulate():
     with pytest.raises(mk.ModelError, match="simulate"):
         mk.play([ring(), ring().replace(rewards="time")])
+
+
+def test_an_episode_that_starts_at_its_end_is_paid_that_states_reward():
+    rows = [("a", "go", "end", 1, 1), ("end", None, None, None, 10)]
+    score = mk.play(mk.from_table(rows, start={"a": 0.5, "end": 0.5}), episodes=20)
+    assert (set(score.returns), score.expected) == ({10, 11}, pytest.approx(10.5))
+
+
+def test_a_simulated_named_reward_does_not_replace_the_models_own():
+    row = {"state": "a", "action": "go", "to": "end", "p": 1, "cost": 1, "reward:cost": 7}
+    best = mk.solve(mk.from_table([row]))
+    assert best.simulate(rewards="cost").select("cost", "paid_cost").rows() == [(1, 7)]
+    with pytest.raises(mk.ModelError, match="no reward structure"):
+        best.simulate(rewards=True)

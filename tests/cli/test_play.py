@@ -36,3 +36,9 @@ def test_a_model_is_played_in_its_own_words(mdpkit):
     assert "did keep, cost 0" in out
     assert "mean cost" in out
     assert "@" in mdpkit("play gridworld --render").out
+
+
+def test_a_policy_by_step_is_played_for_its_steps(mdpkit):
+    mdpkit("solve machine.csv --horizon 1 --output plan.csv")
+    score = mdpkit("play machine.csv --policy plan.csv --start worn --episodes 1 --json").json
+    assert (score["costs"], score["cut_off"]) == ([4], 0)

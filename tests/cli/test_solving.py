@@ -139,3 +139,8 @@ def test_the_steps_of_policy_iteration_are_its_policies(mdpkit):
 def test_an_evaluations_report_draws_its_loss(mdpkit):
     mdpkit("evaluate student --policy uniform --report r.html")
     assert "<h2>Loss</h2>" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_a_number_of_sweeps_asks_to_see_them(mdpkit):
+    steps = mdpkit("solve machine.csv --discount 0.5 --max-sweeps 1 --json").json["steps"]
+    assert [sweep["values"] for sweep in steps] == [[0, 4]]

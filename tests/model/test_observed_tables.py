@@ -94,3 +94,9 @@ def test_a_dict_for_a_larger_environment_is_refused():
     for policy in dict.fromkeys(range(64), 1), mk.greedy(dict.fromkeys(range(64), np.ones(4))):
         with pytest.raises(mk.ModelError, match="no state 16"):
             mk.evaluate("FrozenLake-v1", policy)
+
+
+def test_an_explored_model_takes_an_action_for_each_observation():
+    mdp = mk.explore(gym.make("CliffWalking-v1"), key=lambda env: divmod(int(env.unwrapped.s), 12))
+    up_right_down = np.array([2 if s % 12 == 11 else 0 if s == 36 else 1 for s in range(48)])
+    assert mk.evaluate(mdp, up_right_down).start_value == pytest.approx(-13)

@@ -31,7 +31,8 @@ def play_source(given: SimpleNamespace) -> None:
         for name in keywords.keys() & {option.name for option in CHOICES[1]}:
             raise ModelError(f"{setting(name)} chooses a policy; leave it out, or --policy.")
         policy = _named_policy(source, given)
-    env = source.name if real else with_step_limit(source.model, given.horizon)
+    horizon = steps_in(policy) if given.horizon is None else given.horizon
+    env = source.name if real else with_step_limit(source.model, horizon)
     playing = {option.name: getattr(given, option.name) for option in PLAYING[1]}
     with redirect_stdout(sys.stderr) if given.json else nullcontext():
         score = play(env, policy, **playing, **(source.arguments if real else {}))

@@ -63,5 +63,5 @@ def given_policy(given: SimpleNamespace, mdp: MDP) -> Any:
 
 def steps_in(policy: Any) -> int | None:
     """The horizon of a policy that was read from a table with a `step` column."""
-    by_step = not isinstance(policy, str) and policy.ndim == 2 + (policy.dtype.kind == "f")
+    by_step = hasattr(policy, "ndim") and policy.ndim == 2 + (policy.dtype.kind == "f")
     return len(policy) if by_step else None

@@ -27,7 +27,8 @@ def evaluate_source(given: SimpleNamespace) -> None:
 
 def solve_source(given: SimpleNamespace, evaluating: bool = False) -> None:
     """Check the outputs, solve or evaluate, write the files, and print the answer."""
-    keywords, comm, watching = solve_keywords(given), launcher.team(), given.steps or given.in_place
+    keywords, comm = solve_keywords(given), launcher.team()
+    watching = given.steps or given.in_place or {given.every, given.max_sweeps} != {None}
     with launcher.agreeing(comm):
         if not launcher.is_follower(comm):
             check_outputs(given)

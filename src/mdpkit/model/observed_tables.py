@@ -21,9 +21,9 @@ def by_state(mdp: MDP, policy: Any) -> Any:
         return {
             s: policy[k] for s, k in zip(mdp.states, shown, strict=False) if k in policy
         } | known
-    if not isinstance(policy, np.ndarray) or policy.ndim < 2:
+    if not isinstance(policy, np.ndarray) or policy.shape[1:2] == (mdp.n_states,):
         return policy
-    if policy.shape == (mdp.n_states, mdp.n_actions) or policy.shape[1] == mdp.n_states:
+    if policy.shape in ((), (mdp.n_states,), (mdp.n_states, mdp.n_actions)):
         return policy
     for last in (), (mdp.n_actions,):
         box = policy.shape[: policy.ndim - len(last)]

@@ -65,13 +65,15 @@ class ModelEnv(gymnasium.Env[int, int]):
         self.action_space: Any = Discrete(mdp.n_actions)
         self._starts = self.initial_state_distrib.cumsum()
         self._state: int | None = None
+        self._owed = 0.0  # the reward of a terminal state in which the episode began
         self._remembered: dict[tuple[int, int], tuple[list[float], list[Outcome]]] = {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = self._draw(self._starts)
+        self._state, paid = self._draw(self._starts), self.mdp.terminal_rewards
+        self._owed = 0.0 if paid is None else float(paid[self._state])
         return self._state, self._info(self._state)
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -90,7 +92,7 @@ class ModelEnv(gymnasium.Env[int, int]):
             if len(self._remembered) < _MOST_REMEMBERED:
                 self._remembered[pair] = known
         _, state, reward, ended = known[1][self._draw(known[0])]
-        self._state = state
+        self._state, reward, self._owed = state, reward + self._owed, 0.0
         return state, reward, ended, False, self._info(state)
 
     def render(self) -> Any:

@@ -102,7 +102,7 @@ class Visits(Actions):
         *,
         seed: Any = None,
         start: Any = None,
-        rewards: Iterable[str] | str = (),
+        rewards: Iterable[str] | str | None = None,
     ) -> "polars.DataFrame":
         """Follow the policy: a row for each step, with its realised, undiscounted reward or cost.
 
@@ -120,12 +120,12 @@ class Visits(Actions):
             start = name_from(mdp.states, start, "state")
         asked = (objective, self.decisions, self._start(start), episodes, steps)
         rng = generator(seed)
-        names = [rewards] if isinstance(rewards, str) else [*rewards]
+        single = isinstance(rewards, str) or not isinstance(rewards, Iterable)
+        names = [] if rewards is None else [str(rewards)] if single else [*rewards]
         # The same random numbers give the same episodes.
         others = {n: simulate(mdp.replace(rewards=n), *asked, copy.deepcopy(rng)) for n in names}
         costs = objective.minimize if self._asked.reach is None else mdp.minimize
         played = simulate(mdp, *asked, rng)
-        named = {name: paid_in(played, other) for name, other in others.items()}
-        return episode_frame(
-            mdp, *played[:4], {"cost" if costs else "reward": played.rewards} | named
-        )
+        own = "cost" if costs else "reward"
+        named = {"paid_" * (n == own) + n: paid_in(played, other) for n, other in others.items()}
+        return episode_frame(mdp, *played[:4], {own: played.rewards} | named)
