@@ -30,3 +30,11 @@ def test_variables_are_picked_as_tuples():
     mdp = mk.from_rules(lambda x, up: {"x": x, "reward": (2 * x - 9) * up}, **variables)
     assert mdp.actions[mk.solve(mdp, discount=0.5).policy].tolist() == [(0, "left"), (1, "left")]
     assert mdp.states[[1, 0]].tolist() == [5, 4]
+
+
+@pytest.mark.parametrize("actions", [(1, 0), ("low", "high")])
+def test_picked_names_are_a_policy(actions):
+    rows = [("a", action, "end", 1, paid) for action, paid in zip(actions, (2, 3), strict=True)]
+    mdp = mk.from_table(rows, actions=actions)
+    names = mdp.actions[mk.solve(mdp).policy]
+    assert mk.evaluate(mdp, names).value("a") == mk.play(mdp, names, episodes=1).mean == 3

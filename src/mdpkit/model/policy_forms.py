@@ -145,7 +145,7 @@ def _rule(mdp: MDP, policy: Any) -> Rule:
         return 1 / np.diff(mdp.rows.state_ptr)[mdp.rows.row_states]
     if isinstance(policy, Mapping):
         return _mixed(mdp, *_from_names(mdp, policy))
-    if isinstance(policy, list | tuple) and any(isinstance(entry, str) for entry in policy):
+    if _lists_names(mdp, policy):
         if len(policy) != mdp.n_states:
             raise ModelError(f"The policy has {len(policy)} actions for {mdp.n_states} states.")
         return _rule(mdp, dict(zip(mdp.states, policy, strict=True)))
@@ -161,6 +161,14 @@ def _rule(mdp: MDP, policy: Any) -> Rule:
         f"The policy has shape {table.shape}, but the model has {mdp.n_states} states and "
         f"{mdp.n_actions} actions; give {_FORMS}."
     )
+
+
+def _lists_names(mdp: MDP, policy: Any) -> bool:
+    """Numbers are positions, except in an array of objects, such as `mdp.actions[policy]`."""
+    if isinstance(policy, np.ndarray) and policy.ndim == 1 and policy.dtype.kind in "OU":
+        known = (name is None or mdp.action_index.find(name) is not None for name in policy)
+        return all(known) or _lists_names(mdp, policy.tolist())
+    return isinstance(policy, list | tuple) and any(isinstance(entry, str) for entry in policy)
 
 
 def _rows(mdp: MDP, actions: Any) -> Ints:
