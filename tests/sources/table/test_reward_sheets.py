@@ -121,3 +121,12 @@ def test_a_discount_that_cannot_be_read_is_quoted(load, text):
 def test_the_accounting_format_puts_the_currency_outside_the_brackets(tmp_path):
     text = 'state,action,to,probability,profit\ns,a,s,1," $ (1,200.50)"\ns,b,s,1,£(3)\n'
     assert load_text(tmp_path, "m.csv", text).rewards.tolist() == [-1200.5, -3]
+
+
+def test_a_state_called_gamma_is_no_discount(load):
+    sheets = {
+        "Wait": [["State", "gamma"], ["gamma", 1]],
+        "Mend": [["State", "gamma"], ["gamma", 1]],
+    }
+    sheets |= {"Costs": [GRID[0], ["gamma", 1, 2]], "Shares": [["State", "Share"], ["gamma", 0.5]]}
+    assert load(sheets).discount == 1

@@ -103,11 +103,11 @@ def _without_totals(table: FrameTable, moves: FrameTable, given: Mapping[str, st
     """Without the rows that only sum the others."""
     names, (codes,) = table.coded(shapes.label_columns(table, given)[0])
     totals = {*filter(columns.is_total, names)}
-    totals -= _names(moves) if totals else set()
+    totals -= names_in(moves) if totals else set()
     return table.take(np.flatnonzero(~np.array([*(n in totals for n in names), False])[codes]))
 
 
-def _names(moves: FrameTable) -> set[str]:
+def names_in(moves: FrameTable) -> set[str]:
     return {spelling(name) for key in _KEYS for name in moves.coded(moves.roles[key]).names}
 
 
@@ -124,4 +124,4 @@ def bears(name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, s
     labels = map(spelling, table.coded(shapes.label_columns(table, given)[0]).names)
     amounts = any(map(columns.names_amount, (name, *table.headers)))
     ends = columns.simplified(name).startswith("terminal")
-    return (amounts or ends) and not _names(moves).isdisjoint(labels)
+    return (amounts or ends) and not names_in(moves).isdisjoint(labels)

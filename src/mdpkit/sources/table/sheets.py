@@ -9,7 +9,7 @@ from mdpkit.errors import ModelError, setting
 from mdpkit.sources.table import columns, shapes
 from mdpkit.sources.table.cells import parse_number
 from mdpkit.sources.table.frames import FrameTable, line_of, spelling
-from mdpkit.sources.table.reward_sheets import PAID, bears, numeric_columns, rewards_in
+from mdpkit.sources.table.reward_sheets import PAID, bears, names_in, numeric_columns, rewards_in
 from mdpkit.sources.table.rows import HEADER, Book
 from mdpkit.sources.table.stated_discount import DISCOUNT, stated_discount
 
@@ -61,7 +61,7 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
     texts += [text for name in used[1:] for text in sheets[name].titles]
     footnotes = (t.cells[0].tail(columns.MOST_TITLE_ROWS) for t in others.values() if t.cells)
     texts += [cell for cell in chain.from_iterable(footnotes) if type(cell) is str]
-    lines = {name: _lines(table) for name, table in unread.items()}
+    lines = {name: _lines(table, moves) for name, table in unread.items()}
     texts += chain.from_iterable(lines.values())
     for name in [name for name in unread if any(map(DISCOUNT.match, lines[name]))]:
         notes.append(f"Only the discount was taken from the sheet {name!r}.")
@@ -119,6 +119,8 @@ def _refuse_stray_transitions(moves: FrameTable) -> None:
                 )
 
 
-def _lines(table: FrameTable) -> list[str]:
+def _lines(table: FrameTable, moves: FrameTable) -> list[str]:
+    """Without the rows of states and actions, one of which may be called gamma."""
+    names = names_in(moves)
     rows = zip(*(column.head(columns.MOST_TITLE_ROWS) for column in table.cells), strict=True)
-    return [*map(line_of, (table.headers, *rows))]
+    return [line_of(row) for row in (table.headers, *rows) if names.isdisjoint(map(str, row[:1]))]
