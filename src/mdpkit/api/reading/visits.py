@@ -109,8 +109,8 @@ class Visits(Actions):
         An episode ends at `done`, a terminal state, a target or the horizon, or after `steps`: by
         default the environment's limit, or 1,000. What its last state pays has a row of its own,
         with no action. `start` defaults to the model's, or else to any state that has an action.
-        Each of the named `rewards` adds a column, with what it paid in those same steps: as drawn
-        in a model from rules, and in any other its mean for the state and action.
+        Each of the named `rewards` adds a column, with what it paid in those same steps: as drawn,
+        unless the model has kept only its mean for the state and action.
         """
         from mdpkit.display.frame import episode_frame
         from mdpkit.simulation.trajectories import generator, paid_in, simulate
