@@ -1,5 +1,6 @@
 """The command line. Commands import what they need as they run, so that `--help` is quick."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -20,4 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(leaving.code or 0)
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        if arguments is None:  # Python's own collections on leaving can take a sixth of a command
+            gc.collect()
+            gc.freeze()
     return 0
