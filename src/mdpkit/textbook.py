@@ -16,12 +16,11 @@ from typing import Any
 import numpy as np
 
 from mdpkit import classic
-from mdpkit.api.arguments import as_model, positive_number, state_values
+from mdpkit.api.arguments import positive_number, state_values
 from mdpkit.api.solve import evaluate, policy_of, solve
-from mdpkit.api.steps import q_table
+from mdpkit.api.steps import q_table, swept_model
 from mdpkit.errors import ModelError, naming_unknown_keywords
 from mdpkit.model.arrays import Floats
-from mdpkit.model.centring import centred
 from mdpkit.model.export import pair_table
 from mdpkit.model.mdp import MDP
 from mdpkit.sources.counts import checked_count
@@ -128,9 +127,7 @@ def optimal_bellman(env: Any, gamma: float | None = None) -> tuple[Floats, Float
 
 
 def _model(env: Any, gamma: float | None) -> MDP:
-    if (mdp := as_model(env)).horizon is not None:
-        raise ModelError("These functions have no horizon, but the model has one; use solve.")
-    mdp = centred(mdp, "a plain sweep")
+    mdp = swept_model(env)
     return mdp if gamma is None else mdp.replace(discount=gamma)
 
 

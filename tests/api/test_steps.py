@@ -161,3 +161,11 @@ def test_solve_improves_on_a_mixed_policys_values():
     history = mk.steps("FrozenLake-v1", **asked)
     assert "1 improvement" in " ".join(repr(history).split())
     assert mk.solve("FrozenLake-v1", initial_policy="uniform", **asked).iterations <= 2
+
+
+def test_a_models_own_horizon_is_not_ignored():
+    timed = mk.from_rules(
+        lambda x, a: {"x": x, "reward": a}, state={"x": [0]}, action={"a": [1]}, horizon=3
+    )
+    with pytest.raises(mk.ModelError, match="no horizon, but the model has one"):
+        mk.steps(timed, discount=0.5)

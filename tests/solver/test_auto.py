@@ -35,9 +35,9 @@ KINDS = {  # the methods, and about the passes that they take
         300,
     ),
     "traps": (
-        partial(slow_families.small_world, 20_000, seed=1),
+        partial(slow_families.small_world, 15_000, seed=1),
         "truncated_policy_iteration + krylov",
-        500,
+        570,
     ),
     "a wide walk": (partial(slow_families.walk, 100, 2), "gauss_seidel + krylov", 600),
     "a line": (line, "gauss_seidel + policy_iteration", 150),

@@ -67,6 +67,14 @@ class History(list[Sweep]):
         return for_stdout(history_text(self, 80)) if self else "[]"
 
 
+def swept_model(model: Any) -> MDP:
+    """The model, if plain sweeps answer its own question."""
+    (mdp := as_model(model)).require_one_period("A plain sweep")
+    if mdp.horizon is not None:
+        raise ModelError("Plain sweeps have no horizon, but the model has one; use solve.")
+    return centred(mdp, "a plain sweep")
+
+
 def q_table(mdp: MDP, Q: Floats) -> Floats:
     """An action that a state lacks has the worst infinity, and a terminal state has its value."""
     worst = np.inf if mdp.minimize else -np.inf
@@ -98,8 +106,7 @@ def steps(
     1,000, or 20,000 for policy iteration. So `theta=0` gives exactly `max_sweeps`. A small change
     proves nothing about the error: `solve` and `evaluate` give proven values.
     """
-    mdp = centred(as_model(model), "a plain sweep").replace(discount=discount, minimize=minimize)
-    mdp.require_one_period("A history of sweeps")
+    mdp = swept_model(model).replace(discount=discount, minimize=minimize)
     method = method or ("value_iteration" if policy is None else "evaluation")
     most = _MOST_POLICIES * classic.PATIENCE if method == "policy_iteration" else _MOST_SWEEPS
     most = checked_count(most if max_sweeps is None else max_sweeps, "max_sweeps", least=1)

@@ -67,19 +67,21 @@ def _command(name: str, work: str, words: str, *groups: o.Group) -> None:
 _SOURCE: o.Group = "Arguments", [o.SOURCE]
 _JSON = o.only(o.OUTPUT, "json")
 _SOLVER = o.only(o.SOLVER, "method", "tol", "time_limit", "threads", "device")
-_ANSWERING = o.QUESTION, o.CHOICES, o.OUTPUT, o.MODEL, o.SOLVER, o.WATCHING
+_ANSWERING = o.OUTPUT, o.MODEL, o.SOLVER, o.WATCHING
 
 _command(
     "solve",
     "solving:solve_source",
     "Find the optimal values and a policy that earns them.",
-    *(_SOURCE, *_ANSWERING, o.policy("The first guess: a table, or uniform.")),
+    *(_SOURCE, o.QUESTION, o.CHOICES, *_ANSWERING),
+    o.policy("The first guess: a table, or uniform."),
 )
 _command(
     "evaluate",
     "solving:evaluate_source",
     "Find a policy's values, and its loss against the optimum.",
-    *(_SOURCE, o.policy("What to evaluate: a table, or uniform."), *_ANSWERING),
+    *(_SOURCE, o.policy("What to evaluate: a table, or uniform."), o.QUESTION),
+    *(o.only(o.CHOICES, "uncertainty", "optimistic", "temperature"), *_ANSWERING),
 )
 _command(
     "frontier",

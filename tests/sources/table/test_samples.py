@@ -267,10 +267,19 @@ def test_whole_floats_are_numbered_as_integers_are(tmp_path):
     assert [*map(float, mk.from_samples(tmp_path / "log.csv", columns=listed).states)] == [1.5, 0]
 
 
-def test_what_stands_beside_a_log_is_not_dropped_in_silence(tmp_path, caplog):
+def test_what_stands_beside_a_log_is_not_dropped_in_silence(tmp_path):
     rows = [["Discount factor: 0.5"], ["s", "a", "r", "sp"], ["on", "go", 1, "on"]]
     path = workbook(tmp_path / "log.xlsx", {"About": [["From the pilot"]], "Log": rows})
     assert mk.solve(mk.from_samples(path)).value("on") == pytest.approx(2)
     (path := tmp_path / "log.json").write_text('{"gamma": 0.5, "log": [{"s": 0, "a": 0, "sp": 0}]}')
-    mk.from_samples(path)
-    assert "not its discount" in caplog.text
+    with pytest.raises(mk.ModelError, match="its discount"):
+        mk.from_samples(path)
+
+
+def test_a_second_amount_is_refused_until_one_is_chosen():
+    log = {"s": [0], "a": [0], "sp": [0], "cost": [2], "episode_return": [9]}
+    assert mk.solve(mk.from_samples(log), discount=0.5).values[0] == pytest.approx(4)
+    with pytest.raises(mk.ModelError, match="unclear what a step pays"):
+        mk.from_samples(log | {"revenue": [5]})
+    chosen = mk.from_samples(log | {"revenue": [5]}, columns={"reward": "revenue"})
+    assert mk.solve(chosen, discount=0.5).values[0] == pytest.approx(10)

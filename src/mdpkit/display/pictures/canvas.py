@@ -163,7 +163,8 @@ class FittingTicks(FixedLocator):
     def __call__(self) -> Any:
         axis: Any = self.axis
         room = int(1.6 * axis.get_tick_space())  # which is for labels three letters wide
-        return np.asarray(self.locs)[spaced(len(self.locs), max(room, 2))]
+        places = np.asarray(super().__call__())
+        return places[spaced(len(places), max(room, 2))]
 
 
 def spaced(count: int, most: int) -> Ints:

@@ -246,4 +246,4 @@ def _name_axis(axis: Any, variable: Coordinate) -> None:
     slanted = axis.axis_name == "x" and sum(map(len, words)) > 42
     axis.set_ticks(places[ticks], words, **({"rotation": 30, "ha": "right"} if slanted else {}))
     if variable.numeric and not slanted:
-        axis.set_major_locator(canvas.FittingTicks(places[ticks]))
+        axis.set_major_locator(canvas.FittingTicks(places[ticks].tolist()))

@@ -4,7 +4,7 @@ import dataclasses
 from os import PathLike
 from typing import Any
 
-from mdpkit.errors import ModelError, warn
+from mdpkit.errors import ModelError
 from mdpkit.model.draft import Draft
 from mdpkit.model.names import NameIndex, unknown_name
 from mdpkit.sources.files.formats import FORMATS, TABLES, detect_format
@@ -25,7 +25,8 @@ def sheets_of(path: str | PathLike[str], what: str, **options: Any) -> Sheets:
         raise ModelError(f"{file.name} is a {format} model. Give a table of {what}.")
     sheets, stated = _read_sheets(request := Request(file, format, **options))
     if stated:
-        warn(f"Only the {what} in {file.name} are read, and not its {', '.join(stated)}.")
+        keys = ", ".join(stated)
+        raise ModelError(f"{file.name} may hold only {what}. Give its {keys} apart from the file.")
     return {request.sheet: sheets[request.sheet]} if request.sheet in sheets else sheets
 
 

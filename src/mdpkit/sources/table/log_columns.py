@@ -68,17 +68,19 @@ def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
         if at not in roles.values() and _TRUNCATED.search(simplified(header)):
             roles[f"truncated {at}"] = at
     table = dataclasses.replace(table, roles=roles)
-    _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}])
+    _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}], given)
     if "count" in roles:
         return dataclasses.replace(table, roles=roles | {"probability": roles["count"]})
     return table.with_numbers("probability", np.ones(len(table.cells[0]), np.int64))
 
 
-def _refuse_unread(table: Table, lacking: Sequence[str]) -> None:
+def _refuse_unread(table: Table, lacking: Sequence[str], given: Mapping[str, Any]) -> None:
     place = table.place(HEADER)
     amounts = [header for header in table.unused.values() if names_amount(header)]
-    if table.roles.keys() >= {*PAYING} or (amounts and not table.paid):
-        header = amounts[0] if amounts else table.headers[table.roles["cost"]]
+    rivals = [header for header in amounts if "return" not in simplified(header)]  # sums of rewards
+    chosen = not given.keys().isdisjoint(PAYING)
+    if table.roles.keys() >= {*PAYING} or (rivals and not chosen) or (amounts and not table.paid):
+        header = (rivals or amounts)[0] if amounts else table.headers[table.roles["cost"]]
         raise ModelError(
             f"{place}: it is unclear what a step pays. Keep one column called reward or cost, or "
             f"{naming('reward', header)}."
