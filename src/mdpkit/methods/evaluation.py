@@ -80,8 +80,9 @@ class Inexact:
     """By the Krylov method, to a share of the residual, until the operator has done `last_work`.
 
     Nothing guarantees progress, so it aims lower, and at last fails, while the true residual shows
-    none. Policies that trap some states have huge values, and recover slowly. Then it goes back to
-    its best values, and damps each correction by a further discount, like lambda policy iteration.
+    none. A policy that traps some states is dear to evaluate, and its huge values mislead the next.
+    On either sign of that, it goes back to its best values and damps each correction by a further
+    discount, as lambda policy iteration does. The damping eases as the policy settles.
     """
 
     name, exact, direct = "krylov", False, True
@@ -92,25 +93,17 @@ class Inexact:
         self.failing = False
         self.best: tuple[float, Floats | None] = math.inf, None  # a residual, and its values
         self._blow_ups, self._damping = 0, 0.0
-        self._damped_policy: Ints | None = None
+        self._last_policy: Ints | None = None
 
     def __call__(
         self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
     ) -> Floats:
         operator, (change, excess) = backup.operator, rule.measure(backup)
-        self._setbacks = 0 if change < self._least / 2 else self._setbacks + 1
-        self._least = self._least if self._setbacks else change
-        self.best = min(self.best, (change, backup.values), key=lambda found: found[0])
+        on_trial = self.best[1] is None and self._order is None
+        self._note(change, backup.values, policy)
+        if self._blow_ups > 1 and not self._damping:
+            return self._damp(policy)
         improved, closed = backup.improved, shift_free(operator)
-        if self._damped_policy is not None:
-            if not self._setbacks or (policy != self._damped_policy).mean() < tuning.SETTLED_POLICY:
-                self._damping /= 3
-            self._damped_policy = policy.copy()
-        elif closed:
-            self._blow_ups = self._blow_ups + 1 if change > tuning.BLOW_UP * self.best[0] else 0
-            if self._blow_ups > 1 and self.best[1] is not None:
-                self._damping, self._damped_policy = tuning.FIRST_DAMPING, policy.copy()
-                return self.best[1]
         if policy is not backup.policy:
             improved = operator.policy_operator(policy).sweep(backup.values, 1)[0]
         side = improved - backup.values
@@ -120,8 +113,26 @@ class Inexact:
         aim = max(tuning.KRYLOV_REDUCTION, min(0.2 / excess, 0.1))
         aim *= max(tuning.KRYLOV_TIGHTENING**self._setbacks, 1e-5)
         aim = tuning.DAMPED_REDUCTION if self._damping > 1 - operator.discount else aim
-        most = min(tuning.KRYLOV_ITERATIONS, (self._last_work - operator.work_done) / system.work)
+        left = (self._last_work - operator.work_done) / system.work
+        most = min(tuning.FIRST_KRYLOV_ITERATIONS if on_trial else tuning.KRYLOV_ITERATIONS, left)
         found = system.solve(side, aim, most, context.poll, closed)
         operator.work_done += found.work
+        if on_trial and found.reduction > aim:
+            return self._damp(policy)
         self.failing = found.reduction > 0.1 or self._setbacks > tuning.KRYLOV_SETBACKS
         return backup.values + found.solution if found.reduction < 0.5 else backup.improved
+
+    def _note(self, change: float, values: Floats, policy: Ints) -> None:
+        self._setbacks = 0 if change < self._least / 2 else self._setbacks + 1
+        self._least = self._least if self._setbacks else change
+        self.best = min(self.best, (change, values), key=lambda found: found[0])
+        self._blow_ups = self._blow_ups + 1 if change > tuning.BLOW_UP * self.best[0] else 0
+        if self._damping:
+            if not self._setbacks or (policy != self._last_policy).mean() < tuning.SETTLED_POLICY:
+                self._damping /= 3
+            self._last_policy = policy.copy()
+
+    def _damp(self, policy: Ints) -> Floats:
+        self._damping, self._last_policy = tuning.FIRST_DAMPING, policy.copy()
+        assert self.best[1] is not None
+        return self.best[1]
