@@ -6,7 +6,7 @@ from scipy import sparse
 
 import mdpkit as mk
 from benchmarks import peers
-from benchmarks.workloads import make, model_of
+from benchmarks.workloads import make, model_of, pack
 from mdpkit.methods import factorisation
 from mdpkit.runtime import tuning
 from tests.judge import METHODS
@@ -93,3 +93,19 @@ def test_a_lake_on_which_a_policy_can_linger(asked, monkeypatch):
     )
     np.testing.assert_allclose(found.values[:-1], earned[:-1], rtol=0, atol=1e-6)
     assert earned[0] > 1 - 1e-6
+
+
+def test_seasons_in_which_a_policy_can_linger_on_a_gentle_slope():
+    rng, n, width = np.random.default_rng(0), 36_000, 300
+    states = np.arange(n)[:, None, None]
+    places = (states % width + rng.integers(-4, 5, (n, 3, 4))).clip(0, width - 1)
+    targets = (states // width + 1) * width % n + places
+    chances = rng.dirichlet(np.ones(4), (n, 3))
+    workload = pack(np.full(n, 3), targets, chances, rng.random((n, 3)), 1.0)
+    goals, pits = np.split(rng.choice(n, 200, replace=False), [10])
+    found = mk.solve(model_of(workload), reach=goals.tolist(), avoid=pits.tolist())
+    swept = np.zeros(n)
+    for _ in range(1500):
+        swept = np.maximum.reduce([*(workload.transitions @ swept).reshape(n, 3).T])
+        swept[goals], swept[pits] = 1, 0
+    np.testing.assert_allclose(found.values, swept, rtol=0, atol=1e-6)

@@ -112,9 +112,7 @@ def _event(sweep: Swept) -> str:
         return "evaluation cut short; the greedy policy takes over"
     if sweep.improves:
         return "the greedy policy takes over"
-    if (
-        sweep.settled and sweep.method == "truncated_policy_iteration"
-    ):
+    if sweep.settled and sweep.method == "truncated_policy_iteration":
         return "the values have settled: a backup would hardly change them"
     return "the values have settled" if sweep.settled else ""
 

@@ -100,7 +100,7 @@ NEARLY_UNDISCOUNTED = 1 - 2e-5
 ROUGH_STEPS = 20  # for GUESSED_STEPS, since the first values may serve only to find the plateaus
 NEARLY_FREE = 1e-5  # a reward, beside the largest
 STEP_PENALTY = 2e-6  # of the tolerance, so that episodes of 100,000 steps lose a fifth of it
-FLAT = 2e-4  # of the tolerance: far above the penalty, and so above the residuals
+FLAT = 2e-4, 4e-3, 8e-2  # of the tolerance, in turn: far above the penalty, and so the residuals
 
 # Average reward
 GAIN_ROUNDS = 40

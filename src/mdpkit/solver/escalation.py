@@ -21,7 +21,7 @@ from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.tolerance import Tolerance
 from mdpkit.runtime import tuning
 from mdpkit.solver.certify import certify
-from mdpkit.solver.perturbation import certify_between_bounds
+from mdpkit.solver.perturbation import enclosures
 
 T = TypeVar("T")
 
@@ -101,8 +101,7 @@ def _escalation(
         yield found
     # 3. Where a policy can linger, enclose the answer, or else spare no effort on the weights.
     if lingering:
-        if enclosed := certify_between_bounds(lingering, tolerance, found.values, context):
-            yield enclosed
+        yield from enclosures(lingering, tolerance, found.values, context)
         begun = Proposal(np.nan_to_num(found.values))
         yield (found := certify(operator, tolerance, begun, context, proposer))
     # 4. Solve a small model exactly.

@@ -4,6 +4,8 @@ A tiny penalty for each step gives a lower bound, and a policy that earns it. Me
 gives an upper bound.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mdpkit.control.context import Context
@@ -20,25 +22,25 @@ from mdpkit.solver.certify import certify
 _SHARE = 0.2  # of the tolerance, for each of the two proofs
 
 
-def certify_between_bounds(
+def enclosures(
     operator: Explicit, tolerance: Tolerance, rough: Floats, context: Context
-) -> Certificate | None:
-    """None if `rough` shows no plateau, or the lower bound cannot be proved."""
+) -> Iterator[Certificate]:
+    """For ever less flat plateaus, if `rough` shows any and the lower bound can be proved."""
     equation, rows, vectors = operator.equation, operator.equation.rows, operator.vectors
     allowed = np.broadcast_to(tolerance.allowed(rough, vectors), len(rough))
-    free, flat = (equation.rewards == 0) & (rows.ending == 0), tuning.FLAT * allowed
-    if not plateaus(rows, free, rough, flat).number:
-        return None
-    inner, steps = tolerance.scaled(_SHARE), 4 * _SHARE / tuning.STEP_PENALTY
-    penalised = equation.rewards - tuning.STEP_PENALTY * allowed[rows.row_states]
-    poorer = operator.with_rewards(penalised, equation.averaging.errors)
-    lower = certify(poorer, inner, Proposal(rough - 0.01 * allowed), context, steps=steps)
-    if not inner.accepts(lower, vectors):
-        return None
-
-    found = plateaus(rows, free, lower.values, flat)
-    relaxation = Relaxation(equation, *groups_to_merge(equation, free, found))
-    merged, context = relaxation.quotient, context.through(None)
-    start = Proposal(merged.project(lower.values))
-    upper = certify(context.operator(merged.equation), inner, start, context, steps=steps)
-    return relaxation.prove(lower, upper, np.maximum(rough, lower.values))
+    free = (equation.rewards == 0) & (rows.ending == 0)
+    flats = (share * allowed for share in tuning.FLAT)
+    inner, steps, lower = tolerance.scaled(_SHARE), 4 * _SHARE / tuning.STEP_PENALTY, None
+    for flat in (flat for flat in flats if plateaus(rows, free, rough, flat).number):
+        if lower is None:
+            penalised = equation.rewards - tuning.STEP_PENALTY * allowed[rows.row_states]
+            poorer = operator.with_rewards(penalised, equation.averaging.errors)
+            lower = certify(poorer, inner, Proposal(rough - 0.01 * allowed), context, steps=steps)
+        if not inner.accepts(lower, vectors):
+            return
+        found = plateaus(rows, free, lower.values, flat)
+        relaxation = Relaxation(equation, *groups_to_merge(equation, free, found))
+        merged, hidden = relaxation.quotient, context.through(None)
+        start = Proposal(merged.project(lower.values))
+        upper = certify(hidden.operator(merged.equation), inner, start, hidden, steps=steps)
+        yield relaxation.prove(lower, upper, np.maximum(rough, lower.values))
