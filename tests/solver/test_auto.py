@@ -21,12 +21,18 @@ def line(n=20_000):
     return pack(np.full(n, 2), targets, 0.5, np.random.default_rng(0).random((n, 2)), 0.99999)
 
 
+def sure_moves(n=50_000):
+    rng = np.random.default_rng(0)
+    return pack(np.full(n, 3), rng.integers(n, size=(n, 3, 1)), 1.0, rng.random((n, 3)), 0.99)
+
+
 KINDS = {  # the methods, and about the passes that they take
     "tiny": (partial(make, "dense", 0.02), "policy_iteration", 3),
     "small": (partial(make, "taxi"), "gauss_seidel", 3),
     "fast mixing": (partial(make, "garnet", 0.1), "truncated_policy_iteration", 5),
     "repeated rows": (partial(make, "savings", 0.4), "truncated_policy_iteration", 5),
     "one way": (partial(make, "forest", 0.1), "truncated_policy_iteration + gauss_seidel", 15),
+    "sure moves": (sure_moves, "truncated_policy_iteration + gauss_seidel", 80),
     "a map": (partial(make, "maze", 0.2), "gauss_seidel", 40),
     "three dimensions": (partial(slow_families.walk, 20), "krylov", 40),
     "regimes": (

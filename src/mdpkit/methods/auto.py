@@ -118,7 +118,9 @@ class Proposer:
             case Phase.SYNCHRONOUS:
                 return self._depth is not None and handover.suits_synchronous(operator, self._depth)
             case Phase.SHALLOW:
-                return (self._depth or math.inf) <= tuning.SHALLOW_DEPTH and not self._lingering
+                shallow = (self._depth or math.inf) <= tuning.SHALLOW_DEPTH
+                # Sure moves make long paths and cycles, which defeat the Krylov method.
+                return shallow and operator.width > 1 and not self._lingering
             case Phase.KRYLOV:
                 return not rival.factors_are_cheap
             case Phase.FACTORISING:
