@@ -153,9 +153,9 @@ def test_a_periodic_gain_is_extrapolated_by_whole_cycles(period, rng):
         other = policy ^ 1
         for repeats in range(1, 9):
             optimum, earned = model.backup(optimum), model.backup(earned, other)
-            assert_holds(found := induction.extrapolated(bellman, policy, repeats, period), optimum)
+            assert_holds(found := induction.extrapolated(bellman, policy, period)(repeats), optimum)
             assert at_most(found.error, 1e-12)
-            assert_holds(induction.extrapolated(bellman, other, repeats, period), optimum, earned)
+            assert_holds(induction.extrapolated(bellman, other, period)(repeats), optimum, earned)
 
 
 def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):
@@ -169,7 +169,7 @@ def test_a_gain_is_extrapolated_with_the_spread_of_the_changes(rng):
             optimum, earned = model.backup(optimum), model.backup(earned, policy)
         for repeats in range(1, 20):
             optimum, earned = model.backup(optimum), model.backup(earned, policy)
-            assert_holds(induction.extrapolated(bellman, policy, repeats), optimum, earned)
+            assert_holds(induction.extrapolated(bellman, policy)(repeats), optimum, earned)
 
 
 @pytest.mark.parametrize("errors", [None, 0.01])
@@ -178,14 +178,14 @@ def test_an_extrapolated_gain_is_rounded_even_where_it_cancels(errors, rng):
         bellman = operator([[(gain, {0: 1})]], 1, errors)
         for final in 0.0, 1e15, -gain * repeats:
             induction, true = Induction(np.array([final])), Model(bellman.equation, side=1)
-            found = induction.extrapolated(bellman, induction.step(bellman), int(repeats))
+            found = induction.extrapolated(bellman, induction.step(bellman))(int(repeats))
             assert_holds(found, exact(final) + (int(repeats) + 1) * true.rewards)
 
 
 @pytest.mark.parametrize("bellman", [operator([[(1, STOP)]]), operator([[(1, {0: 1})]], 0.5)])
 def test_no_gain_is_extrapolated_where_rewards_are_lost(bellman):
     with refused("ever lost"):
-        Induction(np.zeros(1)).extrapolated(bellman, np.zeros(1, int), 5)
+        Induction(np.zeros(1)).extrapolated(bellman, np.zeros(1, int))
 
 
 def test_runs_go_on_from_each_other_and_may_then_be_repeated():

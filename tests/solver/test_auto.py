@@ -138,6 +138,22 @@ def test_a_long_horizon_is_extrapolated_even_if_it_is_periodic(step):
     assert np.abs(mk.evaluate(best.mdp, best).values - values).max() <= 2e-6
 
 
+@pytest.mark.parametrize("horizon", [999, 1000, 1001])
+def test_a_policy_that_is_best_only_at_some_steps_of_a_cycle_is_not_extrapolated(horizon):
+    """When state 3 should join the cycle depends on where in it the horizon would end."""
+    rows = [(0, 0, 1, 1, 3), (1, 0, 2, 1, 1), (2, 0, 0, 1, 0), (3, 0, 3, 1, 1), (3, 1, 0, 1, 2)]
+    rows += [(0, 1, 2, 1, 0)]
+    best, values = (
+        mk.solve(mk.from_table(rows, states=range(4), discount=1), horizon=horizon),
+        [0] * 4,
+    )
+    for step in reversed(range(horizon)):
+        q = {(s, a): reward + values[to] for s, a, to, _, reward in rows}
+        values = [max(q[s, 0], q.get((s, 1), 0)) for s in range(4)]
+        assert step > 3 or q[3, best.action(3, step)] == values[3]
+    assert [best.q[pair] for pair in q] == pytest.approx([*q.values()], abs=1e-6)
+
+
 def test_the_time_limit_covers_reading_the_answer():
     best = mk.solve(model_of(slow_families.tandem(20)), average=True, time_limit=60)
     best._deadline._spare = 0.0  # as if the solve had taken it all

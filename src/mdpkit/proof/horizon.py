@@ -121,9 +121,9 @@ class Induction:
         return _certificate(self.values, up(self._error + steps * error))
 
     def extrapolated(
-        self, operator: Affine, policy: Ints, repeats: int, period: int = 1
-    ) -> Certificate:
-        """As if `policy` were repeated, where each `period` adds about the same to every value."""
+        self, operator: Affine, policy: Ints, period: int = 1
+    ) -> Callable[[int], Certificate]:
+        """For any number of repeats of `policy`, if each `period` adds about the same to all."""
         require(operator.discount == 1 and operator.stochastic, "no reward is ever lost")
         least, most = advantage_bounds(operator, self.values, precise=True)
         own = np.where(operator.pairs.marking(policy), least, -np.inf)
@@ -132,10 +132,14 @@ class Induction:
         for _ in range(period):
             moves.append(_enclosed(poorest, richest, *moves[-1])[:2])
         now, largest = self.certificate(), operator.vectors.largest
-        (low, high), (cycles, rest) = moves[-1], divmod(repeats, period)
-        floor = -_at_most(-now.lowest, -moves[rest][0], cycles, largest(-low))
-        ceiling = _at_most(now.highest, moves[rest][1], cycles, largest(high))
-        return between(SEAL, None, floor, ceiling)
+        fall, rise = largest(-moves[-1][0]), largest(moves[-1][1])
+
+        def after(repeats: int) -> Certificate:
+            cycles, rest = divmod(repeats, period)
+            floor = -_at_most(-now.lowest, -moves[rest][0], cycles, fall)
+            return between(SEAL, None, floor, _at_most(now.highest, moves[rest][1], cycles, rise))
+
+        return after
 
     def _held(self, operator: Operator, stacked: bool) -> Ints:
         if before := self._last_with(operator):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -134,10 +134,12 @@ def _extrapolated(
     # In a periodic model, only whole cycles of steps add the same to every value.
     earlier = taken.improved[-2::-1][: left // 100]  # a step of the proof costs about 100 here
     even = np.ptp(plain.values - earlier, axis=1) <= 1e-10 * last if len(earlier) else [True]
-    ahead = partial(plain.extrapolated, affine, taken.policies[-1], period=1 + int(np.argmax(even)))
-    if not tolerance.scaled(0.5).accepts(found := ahead(left), context.vectors):
-        return None
-    return found, ahead(left - 1)
+    period, vectors = 1 + int(np.argmax(even)), context.vectors
+    ahead = plain.extrapolated(affine, taken.policies[-1], period)
+    allowed = tolerance.scaled(0.5).allowed((found := ahead(left)).values, vectors)
+    # Q values and later steps fall elsewhere in the cycle, where another policy may be better.
+    fits = all(vectors.largest(ahead(left - late).loss - allowed) <= 0 for late in range(period))
+    return (found, ahead(left - 1)) if fits else None
 
 
 def _plain_steps(
