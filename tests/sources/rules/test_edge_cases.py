@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mdpkit as mk
@@ -112,6 +113,16 @@ def test_money_in_millions_is_proved_without_writing_the_rows_out():
 def test_a_noise_needs_a_weight_for_each_value():
     with pytest.raises(mk.ModelError, match="'w' has 3 values, but 2 weights"):
         bet(lambda w: w, ([1, 2, 3], [0.5, 0.5]))
+
+
+def test_labelled_weights_are_never_paired_with_the_wrong_values():
+    shares = pd.Series([0.5, 0.375, 0.125], [5, 2, 1])  # as from value_counts
+    table = shares.reset_index(name="p").sort_values("index")
+    for noise in shares, (shares.index, shares), (table["index"], table["p"]):
+        assert bet(lambda w: w, noise).row_rewards[0] == 3.375
+    for noise in ([1, 2, 5], shares), (table["index"], table["p"][::-1]):
+        with pytest.raises(mk.ModelError, match="labelled in another order"):
+            bet(lambda w: w, noise)
 
 
 @pytest.mark.parametrize("horizon", [None, 9])

@@ -107,9 +107,7 @@ class Box:
         self.state, self.action, self.noise = state, action, noise
         self.variables = [*state, *action, *noise]
         self.shape = tuple(len(variable.values) for variable in self.variables)
-        self._lines = (
-            1 - 2 * np.eye(len(self.shape), dtype=int)
-        ).tolist()  # shapes, one to an axis
+        self._lines = (1 - 2 * np.eye(len(self.shape), dtype=int)).tolist()  # a shape for each axis
         self.noise_axes = frozenset(range(len(state) + len(action), len(self.shape)))
         self.known = [variable.name for variable in (*state, *action)]
         self.chance_rules = {

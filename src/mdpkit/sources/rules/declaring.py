@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.alignment import aligned
+from mdpkit.model.alignment import aligned, axis_labels
 from mdpkit.model.arrays import Floats, Ints, as_floats
 from mdpkit.model.defaults import rounding_allowance
 from mdpkit.model.names import NameIndex
@@ -108,10 +108,8 @@ def _variable(kind: str, name: str, given: Any) -> Variable:
         return Variable(_listed(given[0], what), name, chances=given[1])
     if hasattr(given, "pmf") and hasattr(given, "ppf"):
         values, chances = _truncated(given, what)
-    elif isinstance(given, tuple) and len(given) == 2 and np.ndim(given[1]) == 1:
-        values, chances = given[0], as_floats(given[1], what)
-        if np.shape(values) != chances.shape:
-            raise ModelError(f"{what} has {np.size(values)} values, but {len(chances)} weights.")
+    elif isinstance(given, tuple) and len(given) == 2 and hasattr(given[1], "__len__"):
+        values, chances = _paired(given[0], given[1], what)
     elif hasattr(given, "items"):
         values, chances = [*given.keys()], as_floats([p for _, p in given.items()], what)
     else:
@@ -123,6 +121,22 @@ def _variable(kind: str, name: str, given: Any) -> Variable:
     if np.isnan(normal := normalised(chances, 0)).any() or not len(chances):
         raise ModelError(f"{what} {fault_of(chances)}")
     return Variable(_listed(values, what)[normal > 0], name, chances=normal[normal > 0])
+
+
+def _paired(values: Any, weights: Any, what: str) -> tuple[Values, Floats]:
+    """By position, unless labels suggest another order. Those may only be a frame's row numbers."""
+    listed, chances, labels = _listed(values, what), as_floats(weights, what), axis_labels(weights)
+    if listed.shape != chances.shape:
+        count = " x ".join(map(str, chances.shape or [1]))
+        raise ModelError(f"{what} has {len(listed)} values, but {count} weights.")
+    if labels and labels != (own := axis_labels(values)):
+        for order in listed.tolist(), *(own or ()):
+            if {*order} == {*labels[0]} and [*order] != [*labels[0]]:
+                raise ModelError(
+                    f"{what} has probabilities that are labelled in another order than its values. "
+                    "Give them alone to go by their labels, or as a plain array to go by position."
+                )
+    return listed, chances
 
 
 def _truncated(distribution: Any, what: str) -> tuple[Any, Floats]:
