@@ -88,6 +88,15 @@ def test_rows_are_skipped_on_what_earlier_backups_learnt(monkeypatch):
 
 
 @pytest.mark.usefixtures("skipping")
+@pytest.mark.parametrize("last", [False, True])
+def test_the_last_backup_keeps_no_ceilings(last, monkeypatch):
+    bellman = operator([[(0, {1: 1}), (0, {2: 1})], [(0, {1: 1})], [(0, {2: 1})]])
+    calls = counted(monkeypatch, module, "_greatest_rise")
+    assert Backup.of(bellman, np.array([0, 5.0, 1]), last=last).improved.tolist() == [5, 5, 1]
+    assert len(calls) == (not last)
+
+
+@pytest.mark.usefixtures("skipping")
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_value_that_is_not_finite_does_not_poison_later_backups(bad):
     bellman = operator([[(1, {1: 1}), (0, {2: 1})], [(0, {1: 1})], [(0, {2: 1})]])

@@ -64,10 +64,8 @@ def _backup(
     elimination: "_Elimination | None",
 ) -> Backup:
     require(values.shape == like.shape and values.dtype == like.dtype, "a double for each state")
-    ceilings, freeze = (
-        elimination.ceilings(values) if elimination else None,
-        operator.vectors.frozen,
-    )
+    ceilings = elimination.ceilings(values) if elimination else None
+    freeze = operator.vectors.frozen
     improved, policy, low, high, size = operator.backup(values, held, margin, ceilings)
     improved, policy = freeze(improved), freeze(policy)
     return Backup(SEAL, operator, values, improved, policy, low, high, size, margin, elimination)
