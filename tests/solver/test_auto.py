@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.sparse import eye_array
+from scipy.sparse.linalg import spsolve
 
 import mdpkit as mk
 from benchmarks import peers, slow_families
@@ -152,6 +154,29 @@ def test_a_policy_that_is_best_only_at_some_steps_of_a_cycle_is_not_extrapolated
         values = [max(q[s, 0], q.get((s, 1), 0)) for s in range(4)]
         assert step > 3 or q[3, best.action(3, step)] == values[3]
     assert [best.q[pair] for pair in q] == pytest.approx([*q.values()], abs=1e-6)
+
+
+def test_plain_sweeps_take_over_where_every_quicker_way_goes_astray():
+    """A walk in a cube, in which each action drifts towards a wall."""
+    rng, shape, n, discount = np.random.default_rng(24), [16] * 3, 16**3, 0.999999
+    places = np.indices(shape).reshape(3, n, 1, 1) + rng.integers(-1, 2, (3, 1, 3, 2))
+    targets = np.ravel_multi_index(tuple(places), shape, mode="clip")
+    walk = pack(np.full(n, 3), targets, rng.dirichlet([1, 1], (n, 3)), rng.random((n, 3)), discount)
+    best = mk.solve(model_of(walk), time_limit=30)
+    rows = 3 * np.arange(n) + best.policy
+    earned = spsolve(eye_array(n) - discount * walk.transitions[rows], walk.rewards[rows])
+    np.testing.assert_allclose(best.values, earned, rtol=1e-8)  # as near as that solve comes
+    assert (walk.rewards + discount * (walk.transitions @ earned) < earned.repeat(3) + 1e-4).all()
+
+
+def test_policy_iteration_goes_on_while_each_policy_earns_more(monkeypatch):
+    """News of the prize at the end of the line travels one state with each policy."""
+    for name, value in ("MOST_POLICIES", 5), ("PATIENCE", 0), ("LEAST_PATIENCE", 400_000):
+        monkeypatch.setattr(tuning, name, value)
+    monkeypatch.setattr(auto.Proposer, "_down_the_table", lambda *_: pytest.fail("it gave up"))
+    rows = [(s, a, s + a, 1, 1 - a) for s in range(40) for a in (0, 1)] + [(40, 0, 40, 1, 9)]
+    best = mk.solve(mk.from_table(rows), discount=0.99, method="policy_iteration")
+    assert best.value(0) == pytest.approx(900 * 0.99**40, abs=1e-6)
 
 
 def test_the_time_limit_covers_reading_the_answer():

@@ -33,7 +33,7 @@ _RUN_ON_DEVICE = "auto", "value_iteration", "truncated_policy_iteration"
 
 
 class Phase(IntEnum):
-    """The automatic choice moves down this table, and never back."""
+    """The automatic choice moves down this table, and never back. At its end it restarts once."""
 
     DEVICE = 0  # synchronous sweeps on the GPU, if one was asked for
     SYNCHRONOUS = 1  # truncated policy iteration: no setting up, and every core
@@ -50,6 +50,7 @@ class Proposer:
     def __init__(self, may_factorise: bool = True) -> None:
         self.phase, self._may_factorise = Phase.DEVICE, may_factorise
         self.renumbering, self._factors = Renumbering(), Factors(_without_factors)
+        self._restarted = False
         self._lingering: bool | None = None
         self._depth: int | None = None  # of a graph that is not small
 
@@ -108,8 +109,15 @@ class Proposer:
             self.phase = phase if phase > Phase.SYNCHRONOUS else self.phase
             start = self._run(phase, operator, start, rule, context, rival)
             if start.status is not Status.SLOW or operator.work_done > last_work:
-                break
-        return start
+                return start
+        if self._restarted or operator.discount == 1:
+            return start
+        # The quicker ways may all have gone astray. With a discount, plain sweeps cannot.
+        self._restarted = True
+        again = truncated_policy_iteration(operator, Proposal(), rule, context)
+        if again.status is Status.SLOW:
+            again = self._down_the_table(operator, again, rule, context)
+        return again if again.status is Status.REACHED else start
 
     def _suits(
         self, phase: Phase, operator: Explicit, start: Proposal, rival: handover.Rival

@@ -46,7 +46,9 @@ def policy_iteration(
 
     def gaining() -> bool:
         """Each policy is better than the last, although the residual need not show it."""
-        few = improver.seen.total() < tuning.MOST_POLICIES * context.budget.effort
+        few = (
+            improver.seen.total() - improver.records < tuning.MOST_POLICIES * context.budget.effort
+        )
         return evaluation.direct and (operator.discount < 1 or not evaluation.exact) and few
 
     first, failing = opening(operator, start), lambda *_: evaluation.failing
@@ -65,8 +67,9 @@ class _Improver:
         exact: bool,
     ) -> None:
         self._operator, self._rule, self._first, self._relaxing = operator, rule, first, relaxing
-        self._exact, self._earned = exact, -math.inf
+        self._exact, self._most = exact, -math.inf
         self.seen: Counter[Key] = Counter()
+        self.records = 0  # the policies that earned more than all before them
 
     def improve(self, backup: Backup) -> tuple[Backup, Ints | None]:
         operator, explicit = self._operator, self._operator.explicit()
@@ -87,8 +90,10 @@ class _Improver:
         """The backup after some passes in place, if that has a new policy."""
         earned = underestimate(backup) if shift_free(operator) else backup.improved
         if operator.discount < 1:  # unlike a plain step, a relaxed one may lose ground
-            before, self._earned = self._earned, float(earned.sum())
-            self._relaxing = self._relaxing if self._earned > before else None
+            if (total := float(earned.sum())) > self._most:
+                self._most, self.records = total, self.records + 1
+            else:
+                self._relaxing = None
         if self._relaxing is None:
             return None
         sweeps = InPlace(operator, self._relaxing, earned, self._rule)
