@@ -79,7 +79,7 @@ REFUSALS = [Refusal(*line) for line in [
     (WITHOUT_WEAR,   "*",                   "total", "no reward structure 'wear'"),
     ("reloaded",     "*L1",                 "total", "has kept only each pair's mean"),
     (CHANGING,       "*",                   "*play", "same at every step.*simulate"),
-    ("*",            "salvage*",            "command|command --json", "option: --terminal-values"),
+    ("*",            "salvage*",            "command|command --json", "option.*--terminal-values"),
 
     # Saving the model, and asking again
     (CHANGING,       "*",                   "umb",   "umb needs a model that is the same"),

@@ -83,7 +83,8 @@ def _matlab_arrays(request: Request) -> dict[str, Any]:
         chosen = _chosen(list(listed), request)
         dense = [listed[name][0] for name in chosen.values() if listed[name][1] != "sparse"]
         require_memory(16 * sum(map(math.prod, dense)), "Unpacking it")
-        stored = loadmat(request.path, appendmat=False, variable_names=[*chosen.values()])
+        names = [*chosen.values()]
+        stored = loadmat(request.path, appendmat=False, variable_names=names, spmatrix=False)
         arrays = {role: _from_matlab(stored[name], role) for role, name in chosen.items()}
     except ModelError:
         raise
