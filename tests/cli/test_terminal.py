@@ -50,3 +50,12 @@ def test_ctrl_c_is_quiet(mdpkit, monkeypatch):
 
 def test_version(mdpkit):
     assert mdpkit("--version").out.startswith("mdpkit 0.")
+
+
+def test_a_file_that_a_program_leaves_open_is_written(tmp_path):
+    program, log = tmp_path / "shop.py", tmp_path / "log.txt"
+    lines = "import mdpkit", f"log = open({str(log)!r}, 'w')", "def model():", "  log.write('made')"
+    program.write_text("\n".join([*lines, "  return mdpkit.examples.student()"]))
+    with start("info", str(program)) as process:
+        process.communicate()
+    assert (process.returncode, log.read_text()) == (0, "made")

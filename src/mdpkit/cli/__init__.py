@@ -22,7 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     finally:
-        if arguments is None:  # Python's own collections on leaving can take a sixth of a command
+        # Python's own collections on leaving can take a sixth of a command. But only they close
+        # the files that a user's code left open: a program's, or those of a `module:Env-v0`.
+        users = any(word.lower().endswith(".py") or ":" in word for word in sys.argv[1:])
+        if arguments is None and not users:
             gc.collect()
             gc.freeze()
     return 0
