@@ -33,6 +33,8 @@ def load(tmp_path):
         ("Sheet3", "Agency outlay ($)", True),
         ("C", "", True),
         ("Revenue", "", False),
+        ("Profit net of tax", "", False),
+        ("Revenue net of costs", "", False),
         ("R", "", False),
     ],
 )
@@ -104,6 +106,8 @@ def test_a_grids_totals_are_no_action_and_no_state(load):
         ([*GRID, [], ["Discount factor: 0.9"]], 0.9),
         ([["State", "Action", "Cost"], *LISTED, ["Discount factor: 0.9"]], 0.9),
         ([["Discount factor", 0.9], *GRID], 0.9),
+        ([["gamma", 0.9, "/ year"], *GRID], 0.9),
+        ([["gamma = 0.9*"], *GRID], 0.9),
         ([["Discount factor = 1/1.25"], *GRID], 0.8),
         ([["Discount factor = 1 / (1 + rate)"], ["Discount factor: 0.8"], *GRID], 0.8),
     ],
@@ -113,7 +117,15 @@ def test_a_sheet_of_costs_may_state_the_discount(load, rows, discount):
     assert (mdp.discount, mdp.rewards.tolist()) == (discount, [1, 2, 3, 4])
 
 
-@pytest.mark.parametrize("text", ["Discount factor: 1 - r", "Annual discount factor: 96%"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gamma = 0.9 * survival",
+        "gamma = 9/10",
+        "Discount factor: 1 - r",
+        "Annual discount factor: 96%",
+    ],
+)
 def test_a_discount_that_cannot_be_read_is_quoted(load, text):
     assert f"{text!r} was not used" in load({"Costs": [[text], *GRID]}).about.notes[-1]
 

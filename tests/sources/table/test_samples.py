@@ -276,6 +276,16 @@ def test_what_stands_beside_a_log_is_not_dropped_in_silence(tmp_path):
         mk.from_samples(path)
 
 
+@pytest.mark.parametrize(
+    ("own", "other"), [("reward", "cum_reward"), ("cost", "price"), ("reward", "cost")]
+)
+def test_the_choice_that_a_refusal_suggests_is_the_logs_own_amount(own, other):
+    log = {"s": [0], "a": [0], "sp": [0], own: [2], other: [9]}
+    with pytest.raises(mk.ModelError, match=f"column '{other}'.*columns={{'{own}': '{own}'}}"):
+        mk.from_samples(log)
+    assert mk.from_samples(log, columns={own: own}).rewards.tolist() == [2]
+
+
 def test_a_second_amount_is_refused_until_one_is_chosen():
     log = {"s": [0], "a": [0], "sp": [0], "cost": [2], "episode_return": [9]}
     assert mk.solve(mk.from_samples(log), discount=0.5).values[0] == pytest.approx(4)

@@ -81,9 +81,11 @@ def _refuse_unread(table: Table, lacking: Sequence[str], given: Mapping[str, Any
     chosen = not given.keys().isdisjoint(PAYING)
     if table.roles.keys() >= {*PAYING} or (rivals and not chosen) or (amounts and not table.paid):
         header = (rivals or amounts)[0] if amounts else table.headers[table.roles["cost"]]
+        role = next((role for role in PAYING if role in table.roles), None)
+        likeliest = table.headers[table.roles[role]] if role else header
         raise ModelError(
-            f"{place}: it is unclear what a step pays. Keep one column called reward or cost, or "
-            f"{naming('reward', header)}."
+            f"{place}: it is unclear what a step pays, given the column {header!r}. Keep one "
+            f"column called reward or cost, or {naming(role or 'reward', likeliest)}."
         )
     for at, header in table.unused.items():
         name = simplified(header)

@@ -24,7 +24,7 @@ _WORDS = {  # that show the direction of amounts, but may also name an action
 }
 _AMOUNT = r"(cost|expense|spend|loss|penalt|fee|tax|profit|revenue|income|earning|benefit)"
 _TURNED = re.compile(  # "Cost savings" are no costs, and "Lost profit" is no profit
-    rf"(?i)(lost|fore?gone|avoided|saved|net of)[\W_]+{_AMOUNT}|"
+    rf"(?i)(lost|fore?gone|avoided|saved)[\W_]+{_AMOUNT}|"
     rf"{_AMOUNT}[a-z]*[\W_]+(saving|saved|avoid|reduction|lost|fore?gone|benefit)"
 )
 
@@ -72,7 +72,7 @@ def _direction(name: Any, table: FrameTable) -> str:
     for role in (columns.role_of(text, {}) or "" for text in texts):
         if role.startswith(columns.NAMED):
             return role
-    for text in texts:
+    for text in (re.sub(r"(?i)\bnet of\b.*", "", text) for text in texts):
         if _TURNED.search(text):
             return ""
         if said := PAID.search(text):

@@ -8,12 +8,15 @@ from mdpkit.sources.table.cells import parse_number
 
 DISCOUNT = re.compile(
     r"(?i)\W*(?:(?P<bare>discount)|discount[ _]factor|gamma|\u03b3)(?: \(\w+\))?[\s:=,;]+"
-    r"(?P<number>0?[.,]\d+|1(?: ?/ ?1[.,]\d+|(?:[.,]0+)?(?=\W*$)))(?![.,]?\d|\s*[%/*^])"
+    r"(?P<number>0?[.,]\d+|1(?: ?/ ?1[.,]\d+|(?:[.,]0+)?(?=\W*$)))"
+    r"(?![.,]?\d|\s*(?:[%^]|/\s*[\d(.]|\*+\s*[\w(.]))"  # no percentage, and no part of a formula
 )
 _RATE = re.compile(
     r"(?i)\W*(?:discount|interest)(?:[ _]rate)?[\s:=,;]+(?P<number>[\d.,]+\s*%|0[.,][0-4]\d*)"
 )
-_MENTION = re.compile(r"(?i)\W*(?:\w+ )?discount[ _](?:factor|rate)\b.*\d")
+_MENTION = re.compile(
+    r"(?i)\W*(?:(?:\w+ )?discount[ _](?:factor|rate)\b.*|(?:discount|gamma|\u03b3)\s*[:=]\s*)\d"
+)
 _LEAST_DISCOUNT = 0.5  # a smaller "discount" may be a rate of interest, or a rebate
 
 
