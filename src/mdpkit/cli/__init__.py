@@ -1,6 +1,5 @@
 """The command line. Commands import what they need as they run, so that `--help` is quick."""
 
-import gc
 import sys
 from collections.abc import Sequence
 
@@ -21,11 +20,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(leaving.code or 0)
     except KeyboardInterrupt:
         return INTERRUPTED
-    finally:
-        # Python's own collections on leaving can take a sixth of a command. But only they close
-        # the files that a user's code left open: a program's, or those of a `module:Env-v0`.
-        users = any(word.lower().endswith(".py") or ":" in word for word in sys.argv[1:])
-        if arguments is None and not users:
-            gc.collect()
-            gc.freeze()
     return 0
