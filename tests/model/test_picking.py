@@ -32,9 +32,15 @@ def test_variables_are_picked_as_tuples():
     assert mdp.states[[1, 0]].tolist() == [5, 4]
 
 
-@pytest.mark.parametrize("actions", [(1, 0), ("low", "high")])
+@pytest.mark.parametrize("actions", [(0, 1), (5, 7), ("low", "high")])
 def test_picked_names_are_a_policy(actions):
     rows = [("a", action, "end", 1, paid) for action, paid in zip(actions, (2, 3), strict=True)]
     mdp = mk.from_table(rows, actions=actions)
     names = mdp.actions[mk.solve(mdp).policy]
     assert mk.evaluate(mdp, names).value("a") == mk.play(mdp, names, episodes=1).mean == 3
+
+
+def test_objects_that_could_be_names_or_positions_are_refused():
+    mdp = mk.from_table([("a", 1, "end", 1, 2), ("a", 0, "end", 1, 3)], actions=(1, 0))
+    with pytest.raises(mk.ModelError, match="names or their positions"):
+        mk.evaluate(mdp, mdp.actions[mk.solve(mdp).policy])

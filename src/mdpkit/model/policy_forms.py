@@ -27,6 +27,11 @@ _IF_Q = "If these are Q values, give greedy(Q)."
 # How often a function or an agent is asked again, to see that it does not answer at random.
 _ASKS_PER_STATE, _LEAST_ASKS, _MOST_ASKS = 10, 2_000, 10_000
 
+_AMBIGUOUS = (
+    "The numbers in this policy could be the actions' names or their positions. Give {} for names, "
+    "or {} for positions."
+)
+
 
 def as_policy(mdp: MDP, given: Any, horizon: int | None = None) -> Policy:
     """A policy in any of its forms. One by step must have `horizon` steps, if that is given."""
@@ -164,10 +169,16 @@ def _rule(mdp: MDP, policy: Any) -> Rule:
 
 
 def _lists_names(mdp: MDP, policy: Any) -> bool:
-    """Numbers are positions, except in an array of objects, such as `mdp.actions[policy]`."""
+    """Numbers are positions, but may be names in an array of objects: `mdp.actions[policy]`."""
     if isinstance(policy, np.ndarray) and policy.ndim == 1 and policy.dtype.kind in "OU":
-        known = (name is None or mdp.action_index.find(name) is not None for name in policy)
-        return all(known) or _lists_names(mdp, policy.tolist())
+        names = [name for name in policy.tolist() if name is not None]
+        if None in (places := [*map(mdp.action_index.find, names)]):
+            return _lists_names(mdp, names)
+        if names != places and all(name in range(mdp.n_actions) for name in names):
+            raise ModelError(
+                _AMBIGUOUS.format("dict(zip(mdp.states, policy))", "policy.astype(int)")
+            )
+        return True
     return isinstance(policy, list | tuple) and any(isinstance(entry, str) for entry in policy)
 
 
@@ -245,10 +256,7 @@ def _are_positions(mdp: MDP, labels: Sequence[Any], numbers: Floats) -> bool:
     if any(mdp.state_index.find(label) is None for label in labels):
         return True
     if np.isin(numbers, np.arange(-1, mdp.n_actions)).all():
-        raise ModelError(
-            "The numbers in this policy could be the actions' names or their positions. Give "
-            "policy.to_dict() for names, or policy.to_numpy() for positions."
-        )
+        raise ModelError(_AMBIGUOUS.format("policy.to_dict()", "policy.to_numpy()"))
     return False
 
 
