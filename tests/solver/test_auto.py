@@ -79,6 +79,11 @@ def test_the_choice_and_its_work(kind, passes):
     assert np.abs(step).max() <= 2 * found.error_bound + 1e-9
 
 
+def test_sweeps_get_time_to_cross_a_large_map(passes):
+    found = mk.solve(model_of(make("lake", 2.5)), threads=2)
+    assert (found.method, sum(passes) < 600) == ("gauss_seidel", True)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_regimes_have_a_gain_a_bias_and_shares_of_time(seed):
     workload = slow_families.regimes(4000, 20, 1e-3, 1.0, seed)

@@ -73,7 +73,9 @@ class Rival:
 
     def is_faster(self, spent: float, remaining: float, sweeps: InPlace) -> bool:
         operator = self._operator
-        trial = tuning.IN_PLACE_TRIAL * operator.work + tuning.LEAST_PATIENCE
+        # Values need up to a pass for each layer of the graph, and show little progress till then.
+        layers = min(operator.n_states / max(sweeps.bandwidth, 1), 1.5 * operator.n_states**0.5)
+        trial = max(tuning.IN_PLACE_TRIAL, layers) * operator.work + tuning.LEAST_PATIENCE
         if trial < spent < remaining and not self._lingering:
             return True
         # Sweeps crawl along a line, whose factors cost almost nothing.
