@@ -28,6 +28,14 @@ def sure_moves(n=50_000):
     return pack(np.full(n, 3), rng.integers(n, size=(n, 3, 1)), 1.0, rng.random((n, 3)), 0.99)
 
 
+def rugged_square(side=300):
+    rng, shape = np.random.default_rng(0), (side**2, 3, 4)
+    cells = np.divmod(np.arange(side**2)[:, None, None], side)
+    row, column = ((at + rng.integers(-1, 2, shape)).clip(0, side - 1) for at in cells)
+    chances = rng.dirichlet(np.ones(4), shape[:2])
+    return pack(np.full(side**2, 3), row * side + column, chances, rng.random(shape[:2]), 0.9999)
+
+
 KINDS = {  # the methods, and about the passes that they take
     "tiny": (partial(make, "dense", 0.02), "policy_iteration", 3),
     "small": (partial(make, "taxi"), "gauss_seidel", 3),
@@ -36,6 +44,7 @@ KINDS = {  # the methods, and about the passes that they take
     "one way": (partial(make, "forest", 0.1), "truncated_policy_iteration + gauss_seidel", 15),
     "sure moves": (sure_moves, "truncated_policy_iteration + gauss_seidel", 80),
     "a map": (partial(make, "maze", 0.2), "gauss_seidel", 40),
+    "a rugged square": (rugged_square, "gauss_seidel", 400),
     "three dimensions": (partial(slow_families.walk, 20), "krylov", 40),
     "regimes": (
         partial(slow_families.regimes, 4000, 20, 1e-4, 0.9999),
@@ -79,9 +88,9 @@ def test_the_choice_and_its_work(kind, passes):
     assert np.abs(step).max() <= 2 * found.error_bound + 1e-9
 
 
-def test_sweeps_get_time_to_cross_a_large_map(passes):
-    found = mk.solve(model_of(make("lake", 2.5)), threads=2)
-    assert (found.method, sum(passes) < 600) == ("gauss_seidel", True)
+def test_sweeps_get_time_to_cross_a_map_however_short_their_trial(monkeypatch):
+    monkeypatch.setattr(tuning, "IN_PLACE_TRIAL", 20)
+    assert mk.solve(model_of(make("lake", 0.5)), threads=2).method == "gauss_seidel"
 
 
 @pytest.mark.parametrize("seed", range(4))
