@@ -1,4 +1,4 @@
-"""More models as rules beside solvers written by hand. The last two were not used in tuning."""
+"""More models as rules beside solvers written by hand."""
 
 import numba
 import numpy as np
