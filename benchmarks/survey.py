@@ -183,7 +183,7 @@ SHOP = """
 import numpy as np
 import mdpkit as mk
 
-def model(side=10, **more):
+def model(side=10):
     def day(shelf, store, price, order, demand):
         sold = np.minimum(shelf, demand)
         moved = np.minimum(store, side - 1 - shelf + sold)
@@ -200,7 +200,6 @@ def model(side=10, **more):
         noise={"demand": {0: 0.2, 2: 0.3, 3: 0.3, 6: 0.2}},
         discount=0.95,
         start=(0, 0, 0),
-        **more,
     )
 """
 

@@ -45,6 +45,7 @@ STEADY = all_but(MODELS, f"{CHANGING}|own defaults")  # these have no horizon of
 RULES = "rules|own defaults|grid|rules with t"
 UNCOUNTED = all_but(MODELS, "log|explored")
 WITHOUT_WEAR = "gymnasium|explored|discretized"
+NO_SUCH_OPTION = "option(: | ')--terminal-values"  # as either version of Click words it
 LIMITED = "*limits|*frontier"
 IN_DOUBT = "*intervals|*L1|*confidence|*in doubt"
 PAID_IN_DOUBT = "total, intervals|horizon, intervals|*confidence|*in doubt"
@@ -79,7 +80,7 @@ REFUSALS = [Refusal(*line) for line in [
     (WITHOUT_WEAR,   "*",                   "total", "no reward structure 'wear'"),
     ("reloaded",     "*L1",                 "total", "has kept only each pair's mean"),
     (CHANGING,       "*",                   "*play", "same at every step.*simulate"),
-    ("*",            "salvage*",            "command|command --json", "option.*--terminal-values"),
+    ("*",            "salvage*",            "command|command --json", NO_SUCH_OPTION),
 
     # Saving the model, and asking again
     (CHANGING,       "*",                   "umb",   "umb needs a model that is the same"),

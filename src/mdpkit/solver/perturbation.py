@@ -5,6 +5,7 @@ gives an upper bound.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -29,16 +30,18 @@ def enclosures(
     equation, rows, vectors = operator.equation, operator.equation.rows, operator.vectors
     allowed = np.broadcast_to(tolerance.allowed(rough, vectors), len(rough))
     free = (equation.rewards == 0) & (rows.ending == 0)
-    flats = (share * allowed for share in tuning.FLAT)
-    inner, steps, lower = tolerance.scaled(_SHARE), 4 * _SHARE / tuning.STEP_PENALTY, None
-    for flat in (flat for flat in flats if plateaus(rows, free, rough, flat).number):
-        if lower is None:
-            penalised = equation.rewards - tuning.STEP_PENALTY * allowed[rows.row_states]
-            poorer = operator.with_rewards(penalised, equation.averaging.errors)
-            lower = certify(poorer, inner, Proposal(rough - 0.01 * allowed), context, steps=steps)
-        if not inner.accepts(lower, vectors):
-            return
-        found = plateaus(rows, free, lower.values, flat)
+    shares = (s for s in tuning.FLAT if plateaus(rows, free, rough, s * allowed).number)
+    if (first := next(shares, None)) is None:
+        return
+    inner, steps = tolerance.scaled(_SHARE), 4 * _SHARE / tuning.STEP_PENALTY
+    penalised = equation.rewards - tuning.STEP_PENALTY * allowed[rows.row_states]
+    poorer = operator.with_rewards(penalised, equation.averaging.errors)
+    lower = certify(poorer, inner, Proposal(rough - 0.01 * allowed), context, steps=steps)
+    if not inner.accepts(lower, vectors):
+        return
+
+    for share in chain([first], shares):
+        found = plateaus(rows, free, lower.values, share * allowed)
         relaxation = Relaxation(equation, *groups_to_merge(equation, free, found))
         merged, hidden = relaxation.quotient, context.through(None)
         start = Proposal(merged.project(lower.values))

@@ -61,7 +61,8 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
     texts += [text for name in used[1:] for text in sheets[name].titles]
     footnotes = (t.cells[0].tail(columns.MOST_TITLE_ROWS) for t in others.values() if t.cells)
     texts += [cell for cell in chain.from_iterable(footnotes) if type(cell) is str]
-    lines = {name: _lines(table, moves) for name, table in unread.items()}
+    known = names_in(moves) if unread else set()
+    lines = {name: _lines(table, known) for name, table in unread.items()}
     texts += chain.from_iterable(lines.values())
     for name in [name for name in unread if any(map(DISCOUNT.match, lines[name]))]:
         notes.append(f"Only the discount was taken from the sheet {name!r}.")
@@ -119,8 +120,7 @@ def _refuse_stray_transitions(moves: FrameTable) -> None:
                 )
 
 
-def _lines(table: FrameTable, moves: FrameTable) -> list[str]:
+def _lines(table: FrameTable, names: set[str]) -> list[str]:
     """Without the rows of states and actions, one of which may be called gamma."""
-    names = names_in(moves)
     rows = zip(*(column.head(columns.MOST_TITLE_ROWS) for column in table.cells), strict=True)
     return [line_of(row) for row in (table.headers, *rows) if names.isdisjoint(map(str, row[:1]))]
