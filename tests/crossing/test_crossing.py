@@ -94,6 +94,7 @@ REFUSALS = [Refusal(*line) for line in [
     ("pairs",        LIMITED,               "umb",   "dropped .*the start's probabilities"),
     ("forbidden",    CHANCES,               "umb",   WORKS),
     ("forbidden",    "average, limits",     "umb",   WORKS),  # the start is safe
+    ("forbidden",    "average*",            "umb",   "dropped .*some states are forbidden"),
     ("forbidden",    "*",                   "umb",   "dropped .*terminal states"),
 ]]
 # fmt: on
