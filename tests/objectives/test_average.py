@@ -1,8 +1,11 @@
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import mdpkit as mk
+from mdpkit.objectives import improvement
+from mdpkit.runtime import tuning
 from tests import judge
 
 
@@ -30,3 +33,50 @@ def test_value_iteration_does_not_go_round_a_cycle_for_ever():
     mdp = mk.from_table([(0, "go", 1, 1, 3), (1, "go", 0, 1, 0), (1, "stay", 1, 1, 1)])
     best = mk.solve(mdp, average=True, method="value_iteration", max_iterations=5000)
     np.testing.assert_allclose(best.values, 1.5, atol=1e-6)
+
+
+def random_model(targets, chances, rewards):
+    """From arrays by state and action."""
+    n, actions, width = targets.shape
+    rows = sparse.csr_array(
+        (chances.flatten(), targets.flatten(), np.arange(0, targets.size + 1, width)),
+        (n * actions, n),
+    )
+    rows.sum_duplicates()
+    states, numbers = np.divmod(np.arange(n * actions), actions)
+    return mk.from_pairs(rows, rewards.ravel(), states, numbers)
+
+
+def test_a_walk_that_is_trapped_for_aeons_has_the_gain_of_its_detailed_balance():
+    n, rng = 1500, np.random.default_rng(3)
+    right, rewards = rng.uniform(0.01, 0.99, n), rng.random(n)
+    targets = (np.arange(n)[:, None] + [-1, 1]).clip(0, n - 1)
+    chances = np.stack([1 - right, right], axis=1)
+    logs = np.append(0, np.cumsum(np.log(right[:-1]) - np.log(1 - right[1:])))
+    shares = np.exp(logs - logs.max())
+    best = mk.solve(random_model(targets[:, None], chances[:, None], rewards), average=True)
+    assert "rational" in best.method
+    np.testing.assert_allclose(best.values, shares @ rewards / shares.sum(), atol=1e-6, rtol=0)
+
+
+def test_transient_states_get_their_best_actions_without_a_bias(monkeypatch):
+    n, rng = 2000, np.random.default_rng(0)
+    targets, chances = rng.integers(n // 2, size=(n, 3, 3)), rng.dirichlet([1, 1, 1], (n, 3))
+    targets[n // 2 :, :, 0] += n // 2  # nothing leads back to the second half
+    rewards = rng.random((n, 3))
+    best = mk.solve(random_model(targets, chances, rewards), average=True)
+    monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
+    monkeypatch.setattr(improvement, "gain_and_bias", None)
+    potential = np.zeros(n)
+    for _ in range(500):
+        q = rewards + (chances * potential[targets]).sum(axis=2)
+        potential = q.max(axis=1) - q.max()
+    np.testing.assert_array_equal(best.policy, q.argmax(axis=1))
+
+
+def test_improving_the_bias_does_not_cycle_among_gains_that_differ_by_less_than_tol():
+    n, rng = 1000, np.random.default_rng(5)
+    targets = (np.arange(n)[:, None, None] + rng.integers(3, size=(n, 3, 1))) % n
+    rewards = (rng.random((n, 1)) < 0.01) + 1e-8 * rng.random((n, 3))
+    best = mk.solve(random_model(targets, np.ones((n, 3, 1)), rewards), average=True)
+    np.testing.assert_allclose(best.q[np.arange(n), best.policy], best.q.max(axis=1), atol=1e-6)

@@ -97,7 +97,7 @@ def test_rewards_that_are_not_paid_add_no_error():
 
 def test_a_forbidden_row_is_the_worst_even_if_it_would_raise_the_gain():
     bellman, zeros = operator([[(-INF, {1: 1})], []]), forged(None, [0, 0])
-    assert relative_values(bellman, forged(None, [0, 1]), zeros, zeros).values[0] == -INF
+    assert relative_values(bellman, forged(None, [0, 1]), zeros).values[0] == -INF
 
 
 def test_rewards_paid_on_arrival_carry_their_rounding():
@@ -112,7 +112,7 @@ def test_relative_values_cover_the_gain_and_the_bias(rng):
     n = 200
     bellman = operator([[(r, {s: 1})] for s, r in enumerate(scattered(rng, n))], kind=Flawless)
     gain, bias = (forged(None, scattered(rng, n), abs(scattered(rng, n, 30))) for _ in range(2))
-    found = relative_values(bellman, forged(None, np.zeros(n)), gain, bias)
+    found = relative_values(bellman, gain, bias)
     middle = exact(bellman.rewards) - exact(gain.values) + exact(bias.values)
     assert_holds(
         found, *(middle + side * (exact(gain.error) + exact(bias.error)) for side in (-1, 1))
@@ -122,10 +122,11 @@ def test_relative_values_cover_the_gain_and_the_bias(rng):
 def test_relative_values_are_infinite_only_where_the_gain_surely_changes():
     first = [(1, {state: 1}) for state in range(1, 5)] + [(-INF, {0: 1})]
     bellman = operator([first, [], [], [], [(1, {4: 1})]])
-    optimum, zeros = forged(None, [0, 1, -1, 0.1, -INF], 0.1), forged(None, np.zeros(5), 0.5)
-    found = relative_values(bellman, optimum, zeros, zeros)
+    gain, zeros = forged(None, [0, 1, -1, 0.1, -INF], 0.1), forged(None, np.zeros(5), 0.5)
+    found = relative_values(bellman, gain, zeros)
     assert found.values.tolist() == [INF, -INF, 1, -INF, -INF, -INF]
     assert np.flatnonzero(found.error).tolist() == [2]
+    assert relative_values(bellman, gain, zeros, 0.9).values[:3].tolist() == [1, 1, 1]
 
 
 def test_an_infinite_value_blurs_no_row_that_avoids_it():
@@ -135,7 +136,7 @@ def test_an_infinite_value_blurs_no_row_that_avoids_it():
 
 def test_a_relative_value_that_overflows_is_not_exact():
     bellman, zero = operator([[(1e308, {0: 1})]]), forged(None, [0])
-    assert relative_values(bellman, zero, zero, forged(None, [1e308])).error[0] == INF
+    assert relative_values(bellman, zero, forged(None, [1e308])).error[0] == INF
 
 
 def test_values_that_are_nowhere_zero_need_only_two_passes(monkeypatch):

@@ -18,14 +18,13 @@ from mdpkit.objectives.improvement import Improvement
 from mdpkit.objectives.objective import Result
 from mdpkit.objectives.stationary import Stationary, Task
 from mdpkit.operators.protocol import Structure
-from mdpkit.proof.action_values import relative_values
 from mdpkit.proof.certificate import Certificate, finite_size, unproved
 from mdpkit.proof.gain import Components, Gains, Stopping
 from mdpkit.proof.reductions import decide
 from mdpkit.proof.tolerance import RELATIVE, Tolerance
 from mdpkit.solver import long_run
 from mdpkit.solver.escalation import COLD, solve_equation
-from mdpkit.solver.gains import bound_gains
+from mdpkit.solver.gains import bound_gains, narrow_gains
 
 _UNEQUAL_GAINS = Failure(
     Cause.UNSUPPORTED,
@@ -60,16 +59,22 @@ class Average(Stationary):
             widest = np.maximum(tolerance.absolute / 4, RELATIVE / 8 * np.abs(gains.low))
             return gains.high - gains.low <= widest
 
+        operator = context.operator(equation).need_affine()
+        one = Components(np.zeros(rows.n_states, int), 1, context.vectors)
         if context.kind.structure < Structure.EXPLICIT:
-            if not context.operator(equation).stochastic:
+            if not operator.stochastic:
                 return unproved(equation)
-            one = Components(np.zeros(rows.n_states, int), 1, context.vectors)
             return bound_gains(equation, one, narrow, context).certificate()
         loops = end_components(graph)
         recurrent = loops.labels >= 0
         components = Components(loops.labels[recurrent], loops.number)
         if loops.inner.all() and recurrent.all():
             return bound_gains(equation, components, narrow, context).certificate()
+        if loops.number == 1 and operator.stochastic and equation is task.whole:
+            # The gain is the same everywhere, and its potential also ranks the transient actions.
+            gains = narrow_gains(operator, one, narrow, context)
+            if narrow(gains).all() or context.exhausted():
+                return gains.certificate()
         inside = restrict(equation, recurrent, loops.inner)
         gains = bound_gains(inside.equation, components, narrow, context)
         if not np.isfinite(gains.high - gains.low).all():
@@ -100,7 +105,7 @@ class Average(Stationary):
         def action_values() -> Certificate:
             if improver().unfinished:
                 raise long_run.refusal("relative value of each action", task.context)
-            return relative_values(task.context.operator(task.whole), found, *evaluation())
+            return improver().action_values(*evaluation())
 
         def bias() -> Certificate:
             return Stationary.with_terminal_rewards(self, task.mdp, evaluation()[1])

@@ -19,6 +19,7 @@ from mdpkit.operators.protocol import Structure
 from mdpkit.operators.sparse import WholeSparseRows
 from mdpkit.proof.action_values import relative_values
 from mdpkit.proof.certificate import Certificate
+from mdpkit.proof.reductions import decide
 from mdpkit.runtime import tuning
 from mdpkit.solver.bias import gain_and_bias
 
@@ -49,6 +50,18 @@ class Improvement:
     def evaluation(self) -> GainAndBias:
         self._context = self._task.context.later()  # it may be asked for long after the policy
         return self._evaluated(self.policy)
+
+    def action_values(self, gain: Certificate, bias: Certificate) -> Certificate:
+        """By the policy's own gain: only that keeps the improvement from going in circles."""
+        gain = decide(gain, np.isinf(self._optimum.values), -np.inf)
+        operator = self._context.operator(self._task.whole)
+        return relative_values(operator, gain, bias, self._resolution)
+
+    @functools.cached_property
+    def _resolution(self) -> Floats:
+        """Gains this close may differ only by the rounding of what the user typed."""
+        sizes = np.abs(np.nan_to_num(self._optimum.values, neginf=0.0))
+        return 1e-6 * self._task.tolerance.absolute + 1e-13 * sizes
 
     def _may_improve(self) -> bool:
         """With one end component and one closed class, the gain's potential is the bias."""
@@ -81,10 +94,10 @@ class Improvement:
         """The least by which each row's Q exceeds that of the policy's own."""
         if (both := self._evaluated(self.policy)) is None:
             return None
-        whole = self._task.whole
-        q = relative_values(self._context.operator(whole), self._optimum, *both)
-        held = self.policy.rows()[whole.rows.row_states]
-        leads = q.lowest - q.highest[held] - 1e-13 * np.abs(q.values[held])
+        states, q = self._task.whole.rows.row_states, self.action_values(*both)
+        held = self.policy.rows()[states]
+        noise = 1e-13 * np.abs(q.values[held]) + 2 * self._resolution[states]
+        leads = q.lowest - q.highest[held] - noise
         return np.where(held == np.arange(len(held)), 0.0, np.fmax(leads, -np.inf))
 
     def _ahead(self, leads: Floats) -> Floats:

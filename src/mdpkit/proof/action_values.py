@@ -36,11 +36,15 @@ def paid_on_arrival(operator: Operator, terminal_values: Floats) -> Equation:
 
 
 def relative_values(
-    operator: Operator, optimum: Certificate, gain: Certificate, bias: Certificate
+    operator: Operator, gain: Certificate, bias: Certificate, resolution: Bound = 0.0
 ) -> Certificate:
-    """Each row's reward - gain + expected bias; infinite where it is known to change the gain."""
-    states, ahead = operator.pairs.row_states, action_values(operator, optimum, paid=False)
-    rises, falls = ahead.lowest > optimum.highest[states], ahead.highest < optimum.lowest[states]
+    """Each row's reward - gain + expected bias.
+
+    It is infinite where the row is known to change its state's gain by more than the `resolution`.
+    """
+    states, ahead = operator.pairs.row_states, action_values(operator, gain, paid=False)
+    rises = ahead.lowest > (gain.highest + resolution)[states]
+    falls = ahead.highest < (gain.lowest - resolution)[states]
     falls |= np.isneginf(ahead.values) | np.isneginf(operator.equation.rewards)
     q = action_values(operator, bias)
     values, lost = two_sum(q.values, -gain.values[states])

@@ -39,6 +39,8 @@ class RationalEquation:
     `spend` is told of each number that is made, and may raise to end the work.
     """
 
+    zero = Fraction(0)
+
     def __init__(self, equation: Equation, spend: Callable[[Fraction], None]) -> None:
         rows, self.equation, self.spend = equation.rows, equation, spend
         require(rows.errors is None or (rows.errors < 1).all(), "no probability may be 0")
@@ -55,7 +57,7 @@ class RationalEquation:
             spend(mass)
 
     def mean(self, row: dict[int, Fraction], values: Exact) -> Fraction:
-        total = Fraction(0)
+        total = self.zero
         for target, p in row.items():
             total += p * values[target]
             self.spend(total)

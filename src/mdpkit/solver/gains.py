@@ -6,7 +6,6 @@ Each round improves the potential by solving a discounted equation with the usua
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from mdpkit.control.budget import Abandoned
 from mdpkit.control.context import Context
 from mdpkit.methods.auto import Proposer
 from mdpkit.methods.iteration import Proposal, StoppingRule
-from mdpkit.methods.rational_policy_iteration import NAME, Meter, rational_policy_iteration
+from mdpkit.methods.rational_policy_iteration import NAME, Meter, nearly_undiscounted
 from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.operators.protocol import Affine
@@ -33,7 +32,7 @@ def bound_gains(
     operator = context.operator(equation).need_affine()
     if not components.count:
         return gain.prove(Refinement(operator), components)
-    best = _narrow(operator, components, settled, context)
+    best = narrow_gains(operator, components, settled, context)
     if settled(best).all() or context.exhausted() or not operator.explicit():
         return best
     for found in _last_resorts(operator, best, context):
@@ -48,7 +47,9 @@ def as_stored(equation: Equation, rewards: Floats | None = None) -> Equation:
     return Equation(rows, equation.rewards if rewards is None else rewards)
 
 
-def _narrow(operator: Affine, components: Components, settled: Settled, context: Context) -> Gains:
+def narrow_gains(
+    operator: Affine, components: Components, settled: Settled, context: Context
+) -> Gains:
     refinement, proposer, count = Refinement(operator), Proposer(), components.count
     before, stalled, whole = np.full(count, math.inf), False, bool(operator.explicit())
     swept = not whole and not operator.vectors.distributed
@@ -108,7 +109,7 @@ def _last_resorts(operator: Affine, best: Gains, context: Context) -> Iterator[G
         assert errors is not None
         for side in -2, 2:
             moved = as_stored(equation, equation.rewards + side * errors)
-            found = _narrow(context.operator(moved).need_affine(), components, sharp, context)
+            found = narrow_gains(context.operator(moved).need_affine(), components, sharp, context)
             yield gain.prove(reduced_by(operator, found.potential), components, best_classes=True)
     yield from _exact_gains(equation, components, best.policy, context)
 
@@ -127,11 +128,11 @@ def _exact_gains(
     """From discounts ever closer to 1."""
     labels = components.labels.tolist()
     try:
-        exact = Meter(context.poll).read(equation)
+        meter = Meter(context.poll)
+        exact = meter.read(equation)
         context.monitor.note_method(NAME)
-        for bits in 128, 512, 2048, 8192:
-            discount = 1 - Fraction(1, 2**bits)
-            values, policy = rational_policy_iteration(exact, exact.rewards, discount, policy)
+        for digits in 40, 160, 640, 2560:
+            values, policy = nearly_undiscounted(exact, digits, policy, meter)
             anchors = dict(zip(labels, values, strict=True))
             potential = [value - anchors[part] for value, part in zip(values, labels, strict=True)]
             yield gain.prove_exactly(exact, components, potential)

@@ -36,7 +36,7 @@ class Krylov:
     ) -> None:
         self._order, self._discount = order, discount
         self._chain = rows.row_ptr, rows.targets, rows.probabilities
-        self._rows = (policy if order is None else policy[order.states]).astype(np.int32)
+        self._rows: Ints = (policy if order is None else policy[order.states]).astype(np.int32)
         ending = (1 - discount) + discount * rows.ending[self._rows]
         self._diagonal, n = np.where(self._rows < 0, 1.0, ending), len(policy)
         entries = self._entries()
@@ -46,12 +46,13 @@ class Krylov:
         self._split(entries, None)
 
     def transposed(self) -> "Krylov":
-        """With the same pivots, which conserve probability. There must be no order."""
+        """With the same pivots, which conserve probability."""
         other, n, size = copy.copy(self), len(self._rows), len(self._system[0][1])
         entering = np.zeros(n + 2, np.int64), np.empty(size, np.int32), np.empty(size)
-        kernels.transpose(self._chain, self._rows, entering)
+        rows, order = self._rows, self._order
+        kernels.transpose(self._chain, rows[order.position] if order else rows, entering)
         other._chain = frozen(entering[0][:-1]), frozen(entering[1]), frozen(entering[2])
-        other._rows = np.arange(n, dtype=np.int32)
+        other._rows = order.states if order else np.arange(n, dtype=np.int32)
         other._split(other._entries(), self._system[3])
         return other
 
