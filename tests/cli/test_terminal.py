@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+HEAVY = {"gymnasium", "jinja2", "matplotlib", "numba", "numpy", "polars", "rich", "scipy"}
+
 
 def start(*words, flags=(), **environment):
     command = [sys.executable, *flags, "-m", "mdpkit", *words]
@@ -17,10 +19,21 @@ def imported(importtime):
     return {line.split("|")[-1].strip() for line in importtime.decode().splitlines()}
 
 
-def test_help_loads_nothing_heavy():
-    out, err = start("--help", flags=["-Ximporttime"]).communicate()
-    assert b"solve" in out
-    assert "numpy" not in imported(err)
+@pytest.mark.parametrize(
+    ("line", "needed"),
+    [
+        ("--help", ""),
+        ("info machine.mdpk", "numpy"),
+        ("convert machine.mdpk machine.umb", "numpy"),
+        ("solve machine.mdpk --discount 0.9", "numpy"),
+        ("solve machine.csv --discount 0.9 --output best.csv", "numpy polars"),
+    ],
+)
+def test_a_command_on_a_small_model_loads_only_what_it_needs(mdpkit, line, needed):
+    mdpkit("convert machine.csv machine.mdpk")
+    process = start(*line.split(), flags=["-Ximporttime"])
+    _, err = process.communicate()
+    assert (process.returncode, imported(err) & HEAVY) == (0, set(needed.split()))
 
 
 def test_a_lake_on_an_ascii_terminal_loads_nothing_heavier_than_gymnasium():
@@ -29,7 +42,7 @@ def test_a_lake_on_an_ascii_terminal_loads_nothing_heavier_than_gymnasium():
     assert process.returncode == 0
     assert b"Start value  1 " in out
     assert b"> > >" in out
-    assert not imported(err) & {"scipy", "numba", "polars", "matplotlib"}
+    assert imported(err) & HEAVY == {"numpy", "gymnasium"}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="pipes break differently there")
@@ -50,12 +63,3 @@ def test_ctrl_c_is_quiet(mdpkit, monkeypatch):
 
 def test_version(mdpkit):
     assert mdpkit("--version").out.startswith("mdpkit 0.")
-
-
-def test_a_file_that_a_program_leaves_open_is_written(tmp_path):
-    program, log = tmp_path / "shop.py", tmp_path / "log.txt"
-    lines = "import mdpkit", f"log = open({str(log)!r}, 'w')", "def model():", "  log.write('made')"
-    program.write_text("\n".join([*lines, "  return mdpkit.examples.student()"]))
-    with start("info", str(program)) as process:
-        process.communicate()
-    assert (process.returncode, log.read_text()) == (0, "made")

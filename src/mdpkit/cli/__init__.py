@@ -2,12 +2,23 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+
+from mdpkit.cli.process import short_lived
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run `mdpkit` with these arguments, or else the process's, and return its exit status."""
+    """Run `mdpkit` with these arguments, and return its exit status.
+
+    Without them, the command is the whole process, which must exit next.
+    """
+    with short_lived() if arguments is None else nullcontext():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         from mdpkit.cli.app import app
         from mdpkit.cli.launcher import launched

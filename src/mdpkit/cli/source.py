@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from mdpkit.cli.process import admit_foreign_code
 from mdpkit.cli.program import check_arguments, model_in
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
@@ -57,6 +58,8 @@ class Source:
         for option in "env", "bins", *_OPTIONS["file"]:
             if getattr(self, option) and option not in _OPTIONS[kind]:
                 raise ModelError(f"--{option} does not apply to the {kind} {self.name}.")
+        if kind == "program" or (kind == "environment" and ":" in self.name):  # module:Id-v0
+            admit_foreign_code()
         return kind
 
     @property
