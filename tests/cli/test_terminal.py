@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-HEAVY = {"gymnasium", "jinja2", "matplotlib", "numba", "numpy", "polars", "rich", "scipy"}
+HEAVY = {"gymnasium", "jinja2", "matplotlib", "numba", "numpy", "polars", "pydantic", "scipy"}
 
 
 def start(*words, flags=(), **environment):

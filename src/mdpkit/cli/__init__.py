@@ -20,13 +20,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Sequence[str] | None) -> int:
     try:
+        import click
+
         from mdpkit.cli.app import app
         from mdpkit.cli.launcher import launched
         from mdpkit.cli.terminal import prepare_streams
 
         prepare_streams()
         with launched(sys.argv[1:] if arguments is None else arguments):
-            app(arguments, prog_name="mdpkit")
+            try:
+                app(arguments, prog_name="mdpkit", standalone_mode=False)
+            except click.ClickException as misuse:
+                misuse.show()
+                return misuse.exit_code
+            except click.Abort:  # Click's name for Ctrl-C
+                return INTERRUPTED
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except KeyboardInterrupt:

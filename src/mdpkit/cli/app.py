@@ -1,42 +1,29 @@
 """The commands, each with its options and the function that does its work."""
 
 from collections import defaultdict
-from inspect import Signature
 from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from mdpkit.cli import options as o
-from mdpkit.cli.terminal import reporting_errors, show
+from mdpkit.cli.terminal import reporting_errors
 from mdpkit.errors import gamma_error
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands]  # in the order below, and not the alphabet's
+
+
+@click.group(
+    cls=_Commands,
+    epilog="To begin: mdpkit solve FrozenLake8x8-v1",
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        show(f"mdpkit {version('mdpkit')}")
-        raise typer.Exit
-
-
-_VERSION = typer.Option(
-    "--version", metavar="", callback=_show_version, is_eager=True, help="Show the version."
-)
-
-
-@app.callback(epilog="To begin: mdpkit solve FrozenLake8x8-v1")
-def _mdpkit(version: Annotated[bool, _VERSION] = False) -> None:
+@click.version_option(package_name="mdpkit", message="mdpkit %(version)s", help="Show the version.")
+def app() -> None:
     """Optimal policies for Markov decision processes, with proven error bounds."""
 
 
@@ -44,9 +31,9 @@ def _command(name: str, work: str, words: str, *groups: o.Group) -> None:
     """`work` names a function in this package, which is imported only when the command runs."""
     listed = [(heading, option) for heading, options in groups for option in options]
 
-    class Command(TyperCommand):
+    class Command(click.Command):
         def format_options(self, ctx: Any, formatter: Any) -> None:
-            """One line for each option, in groups; Typer's own panels take twice the room."""
+            """One line for each option, in groups."""
             sections = defaultdict[str, list[tuple[str, str]]](list)
             for heading, option in listed:
                 sections[heading] += [(option.usage.ljust(21), option.words)] * bool(option.words)
@@ -60,8 +47,8 @@ def _command(name: str, work: str, words: str, *groups: o.Group) -> None:
                 raise gamma_error(given["gamma"])
             resolve_name(f"mdpkit.cli.{work}")(SimpleNamespace(**given))
 
-    run.__signature__ = Signature([option.parameter() for _, option in listed])  # type: ignore[attr-defined]
-    app.command(name, cls=Command, help=words)(run)
+    parameters = [option.parameter() for _, option in listed]
+    app.add_command(Command(name, callback=run, params=parameters, help=words))
 
 
 _SOURCE: o.Group = "Arguments", [o.SOURCE]

@@ -14,7 +14,7 @@ def list_frontier(given: SimpleNamespace) -> None:
     check_outputs(given)
     mdp = Source.of(given, minimize=None).model  # --minimize is about FIRST alone
     keywords = solve_keywords(given)
-    corners = frontier(mdp, given.first, given.second, maximize=given.high or (), **keywords)
+    corners = frontier(mdp, given.first, given.second, maximize=given.high, **keywords)
     trade = Trade(corners, corners.names)
     if given.output:
         import polars

@@ -67,7 +67,7 @@ def _uncertainty(text: str) -> Any:
     return make(number)
 
 
-def _limits(option: str, given: list[str] | None) -> dict[str, float] | None:
+def _limits(option: str, given: tuple[str, ...] | None) -> dict[str, float] | None:
     limits: dict[str, float] = {}
     for pair in given or ():
         name, _, bound = (part.strip() for part in pair.rpartition("="))

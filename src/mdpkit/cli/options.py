@@ -1,10 +1,9 @@
 """The arguments and options, each declared once, under the heading that `--help` gives it."""
 
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import typer
+import click
 
 
 class Option(NamedTuple):
@@ -20,13 +19,16 @@ class Option(NamedTuple):
         """As a command finds it among its arguments, and as `solve` spells its keywords."""
         return self.usage.split()[0].split("/")[0].strip("-[]").lower().replace("-", "_")
 
-    def parameter(self) -> Parameter:
-        """What Typer reads from a function's signature."""
+    def parameter(self) -> click.Parameter:
+        """As Click parses it."""
         *flags, value = self.usage.split() + [""] * (self.kind is bool)
-        shown = typer.Option(*flags) if flags else typer.Argument(metavar=value.strip("[]"))
-        default = self.default if flags or "[" in value else Parameter.empty
-        annotation = Annotated[self.kind | None, shown]  # type: ignore[name-defined]
-        return Parameter(self.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        repeats = self.kind == list[str]
+        kind = click.Path(path_type=Path) if self.kind is Path else str if repeats else self.kind
+        if not flags:
+            return click.Argument([self.name], type=kind, required="[" not in value)
+        if self.kind is bool:
+            return click.Option([self.name, *flags], is_flag=True, default=self.default)
+        return click.Option([self.name, *flags], type=kind, multiple=repeats, default=self.default)
 
 
 Group = tuple[str, list[Option]]

@@ -32,9 +32,9 @@ class Source:
 
     name: str
     minimize: bool | None
-    env: list[str] | None
+    env: tuple[str, ...]
     format: str | None
-    column: list[str] | None
+    column: tuple[str, ...]
     sheet: str | None
     layout: str | None
     encoding: str | None
@@ -165,11 +165,11 @@ def _counts(text: str) -> int | list[int]:
     return counts[0] if len(counts) == 1 else counts
 
 
-def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    for pair in given or ():
+def _pairs(option: str, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
         if "=" not in pair[1:]:
             raise ModelError(f"{option} takes a name, an equals sign and a value, not {pair!r}.")
-    return {key.strip(): text.strip() for key, text in (p.split("=", 1) for p in given or ())}
+    return {key.strip(): text.strip() for key, text in (p.split("=", 1) for p in given)}
 
 
 def _value(key: str, text: str) -> Any:

@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from dataclasses import astuple
 from typing import Any
 
-import typer
-
 from mdpkit.display.tables import wrapped
 from mdpkit.errors import ConvergenceError, ModelError, spelling
 
@@ -91,7 +89,7 @@ def reporting_errors(every_problem: bool = False) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.filename is None:
             _discard_output()
-        raise typer.Exit(_report(error, every_problem)) from None
+        raise SystemExit(_report(error, every_problem)) from None
     finally:
         logger.removeHandler(handler)
         spelling.reset(as_options)
