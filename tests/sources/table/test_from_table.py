@@ -81,7 +81,7 @@ def test_columns_can_be_named():
         ([(0, 0, None, 1, 0)], "next state is empty"),
         ([(0, 0, 0, 1, 0, "maybe")], "true or false"),
         ({"s": [0], "a": [0], "to": [0], "p": [1], "gain": [1]}, "no reward or cost column"),
-        ({"s": [0], "a": [0], "to": [0], "p": [1], "r": [1], "cost": [1]}, "both a reward and"),
+        ({"s": [0], "a": [0], "to": [0], "p": [1], "r": [1], "cost": [1]}, "'cost' holds a second"),
         ({"s": [0], "from": [0], "a": [0], "to": [0], "p": [1]}, "both 's' and 'from'"),
     ],
 )

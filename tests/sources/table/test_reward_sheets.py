@@ -64,11 +64,46 @@ def test_states_and_actions_are_known_by_their_cells_and_totals_are_skipped(load
     assert mdp.rewards.tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([["Condition", "Treatment", "Cost"], ["Good", "Wiat", 1], ["Poor", "Mend", 4]], "'Wiat'"),
+        ([["State", "Plan", "Cost"], ["Good", "Leave", 1], ["Poor", "Repair", 4]], "'Plan'"),
+        ([["State", "", "reward:x"], ["Good", "Wait", 1], ["Poor", "Mend", 4]], "column ''"),
+        ([["Action", "Condition", "Cost"], ["Wait", "Goood", 1], ["Mend", "Poor", 4]], "'Goood'"),
+        ([["State", "Action", "Then", "Cost"], *([s, a, "poor", c] for s, a, c in LISTED)], "Then"),
+        ([["State", "Cost", "Mnd"], *GRID[1:]], "column 'Mnd'"),
+        ([["State", "Mnd"], ["Good", 1], ["Poor", 2]], "headers State, Mnd"),
+        ([["Action", "Good"], ["Wait", 1], ["Mend", 2]], "headers Action, Good"),
+    ],
+)
+def test_an_amount_is_never_spread_over_a_key_that_was_not_read(load, rows, words):
+    with pytest.raises(mk.ModelError, match=f"sheet 'Costs', row 1: .*{words}"):
+        load({"Costs": rows})
+
+
+def test_a_key_may_be_numbers_or_stand_in_the_sheets_name(load):
+    moves = {"Wait": [["s", "a", "to", "p"], ["on", 1, "on", 1], ["on", 2, "on", 1]], "Mend": []}
+    with pytest.raises(mk.ModelError, match="column 'Option ID'"):
+        load(moves | {"Costs": [["State", "Option ID", "Cost"], ["on", 2, 5]]})
+    for name in "Costs Mnd", "mend costs":
+        with pytest.raises(mk.ModelError, match=f"sheet '{name}'"):
+            load({name: [["State", "Cost"], ["Good", 1], ["Poor", 2]]})
+        assert load({name: GRID}).rewards.tolist() == [1, 2, 3, 4]
+
+
+def test_remarks_and_workings_are_no_keys(load):
+    rows = [["State", "Hours", "Cost", "Notes"], ["Good", 2, 1, "Wait"], ["Poor", 6, 3, "a guess"]]
+    assert load({"Costs": rows}).rewards.tolist() == [1, 1, 3, 3]
+    rows = [["State", "Action", "Cost", "Crew"], *([*row, "north"] for row in LISTED)]
+    assert load({"Costs": rows}).rewards.tolist() == [1, 2, 3, 4]
+
+
 def test_columns_may_name_a_second_amount(load, tmp_path):
     rows = [["Condition", "Treatment", "Users ($)", "Spend ($)"], *([*r, 7] for r in LISTED)]
     mdp = load({"Costs": rows}, columns={"cost": "Users ($)", "reward:spend": "Spend ($)"})
     assert (mdp.rewards.tolist(), mdp.named_rewards["spend"].tolist()) == ([1, 2, 3, 4], [7] * 4)
-    with pytest.raises(mk.ModelError, match=r"head it 'reward:Spend'.*'cost': 'NET'"):
+    with pytest.raises(mk.ModelError, match=r"head it 'reward:Spend'.*'cost': 'Cost'"):
         load_text(tmp_path, "m.csv", SPEND)
     mdp = load_text(tmp_path, "m.csv", SPEND, columns={"reward:spend": "Spend ($)"})
     assert (mdp.minimize, mdp.named_rewards["spend"].tolist()) == (True, [0, 3])

@@ -293,3 +293,35 @@ def test_a_second_amount_is_refused_until_one_is_chosen():
         mk.from_samples(log | {"revenue": [5]})
     chosen = mk.from_samples(log | {"revenue": [5]}, columns={"reward": "revenue"})
     assert mk.solve(chosen, discount=0.5).values[0] == pytest.approx(10)
+
+
+UNPAID = {"s": [0, 0], "a": [0, 0], "sp": [1, 2], "done": [1, 1]}
+
+
+@pytest.mark.parametrize("cells", [[3, 0], ["3", "0"], [True, False]])
+@pytest.mark.parametrize("header", ["score", "Punkte", "paid", "episode_return"])
+def test_numbers_that_may_be_the_reward_are_asked_about(header, cells):
+    log = {"episode": [1, 2]} | UNPAID | {header: cells}
+    with pytest.raises(mk.ModelError, match=f"{{'reward': '{header}'}}.*{{'reward': ''}}"):
+        mk.from_samples(log)
+    assert values(log, columns={"reward": header})[0] == pytest.approx(float(cells[0]) / 2)
+    for none in None, "":
+        assert values(log, columns={"reward": none})[0] == 0
+
+
+def test_a_log_with_no_reward_answers_reach(tmp_path):
+    beside = {"episode": [1, 2], "t": [5, 5], "patientId": [7, 8], "ward": ["east", "west"]}
+    pd.DataFrame(UNPAID | beside).to_csv(tmp_path / "log.csv")
+    best = mk.solve(mk.from_samples(tmp_path / "log.csv"), reach=[1])
+    assert best.value(0) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("second", ["cost", "Revenue"])
+def test_logs_and_tables_refuse_a_second_amount_alike(second):
+    steps, messages = {"s": [0], "a": [0], "sp": [0], "r": [1], second: [2]}, set()
+    for read, table in (mk.from_samples, steps), (mk.from_table, steps | {"p": [1]}):
+        with pytest.raises(mk.ModelError, match=f"'{second}' holds a second amount") as refusal:
+            read(table)
+        messages.add(str(refusal.value))
+        assert read(table, columns={"reward": "r"}).rewards.tolist() == [1]
+    assert len(messages) == 1

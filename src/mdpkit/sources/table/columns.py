@@ -42,6 +42,10 @@ _DERIVED = re.compile(
     r"^\W*(expected|weighted|cumulative) |\b(cent(re|er)|region|id|code|type|category|source|"
     r"date|notes?|sd|std|variance|error)\W*$"
 )
+_REMARK = re.compile(
+    r"(.* )?(note|remark|comment|source|reference)s?|description|units?|currency|date|id|index|"
+    r"unnamed: 0"
+)
 _HINTS = {
     "probability": " Fit a log of steps with from_samples, or --samples.",
     "next_state": " A log of visits needs each row's following state beside it.",
@@ -98,8 +102,16 @@ def is_numeric(role: str | None) -> bool:
 
 def names_amount(header: Any) -> bool:
     """Whether a header, such as "Revenue" or "repairCost", is plainly of a gain or a loss."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z\d])|_", " ", str(header)[:200]).casefold()
-    return bool(_AMOUNT.search(words)) and not _DERIVED.search(words)
+    return bool(_AMOUNT.search(words := words_of(header))) and not _DERIVED.search(words)
+
+
+def names_remark(header: Any, position: int) -> bool:
+    """Whether a column only describes or numbers the rows, as a frame's index does."""
+    return bool(_REMARK.fullmatch(words_of(header).strip())) or (header, position) == ("", 0)
+
+
+def words_of(header: Any) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z\d])|_", " ", str(header)[:200]).casefold()
 
 
 def names_rule(header: Any) -> bool:

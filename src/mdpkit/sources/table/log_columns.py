@@ -15,10 +15,12 @@ from mdpkit.sources.table.columns import (
     checked_roles,
     find_roles,
     names_amount,
+    names_remark,
     names_rule,
     naming,
     role_of,
     simplified,
+    words_of,
 )
 from mdpkit.sources.table.rows import HEADER, Table
 
@@ -41,12 +43,16 @@ _PERHAPS = {
     ),
 }
 _REMARKS = "period", "step", "epoch"  # which only number a log's steps
+_NUMBERING = re.compile(
+    r"(ep|episode|traj|trajectory|run|trial|(time ?)?step|epoch)( ?(no|num|number|idx|index))?|"
+    r"t|time(stamp)?|seed|.* id"
+)
 
 
 def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
     """The counts stand in for a model's probabilities. A role that is given as None has none."""
     place, simple = table.place(HEADER), {simplified(h): h for h in reversed(table.headers)}
-    absent = {role for role in _PERHAPS if role in columns and is_blank(columns[role])}
+    absent = {role for role in columns.keys() & {*_PERHAPS, *PAYING} if is_blank(columns[role])}
     named: dict[str, Any] = {role: name for role, name in columns.items() if role not in absent}
     own: dict[str, Any] = {
         role: named.pop(role) for role in ("count", "truncated") if role in named
@@ -68,25 +74,18 @@ def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
         if at not in roles.values() and _TRUNCATED.search(simplified(header)):
             roles[f"truncated {at}"] = at
     table = dataclasses.replace(table, roles=roles)
-    _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}], given)
+    unread = [at for at, header in table.unused.items() if "return" not in simplified(header)]
+    table.refuse_second_amount(given, unread)  # a return only sums the rewards
+    _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}])
+    if not table.paid and absent.isdisjoint(PAYING):
+        _refuse_unread_reward(table)
     if "count" in roles:
         return dataclasses.replace(table, roles=roles | {"probability": roles["count"]})
     return table.with_numbers("probability", np.ones(len(table.cells[0]), np.int64))
 
 
-def _refuse_unread(table: Table, lacking: Sequence[str], given: Mapping[str, Any]) -> None:
+def _refuse_unread(table: Table, lacking: Sequence[str]) -> None:
     place = table.place(HEADER)
-    amounts = [header for header in table.unused.values() if names_amount(header)]
-    rivals = [header for header in amounts if "return" not in simplified(header)]  # sums of rewards
-    chosen = not given.keys().isdisjoint(PAYING)
-    if table.roles.keys() >= {*PAYING} or (rivals and not chosen) or (amounts and not table.paid):
-        header = (rivals or amounts)[0] if amounts else table.headers[table.roles["cost"]]
-        role = next((role for role in PAYING if role in table.roles), None)
-        likeliest = table.headers[table.roles[role]] if role else header
-        raise ModelError(
-            f"{place}: it is unclear what a step pays, given the column {header!r}. Keep one "
-            f"column called reward or cost, or {naming(role or 'reward', likeliest)}."
-        )
     for at, header in table.unused.items():
         name = simplified(header)
         for role in lacking:
@@ -102,4 +101,19 @@ def _refuse_unread(table: Table, lacking: Sequence[str], given: Mapping[str, Any
             raise ModelError(
                 f"{place}: the column {header!r} seems to bear on the answer, but would be left "
                 "out. Delete the column, or rename it if it is only a remark."
+            )
+
+
+def _refuse_unread_reward(table: Table) -> None:
+    """In a log with no reward, any numbers may be one, unless they only number its steps."""
+    headers = table.headers
+    for at in sorted(range(len(headers)), key=lambda at: not names_amount(headers[at])):
+        header = headers[at]
+        known = at in table.roles.values() or role_of(header, {}) or names_remark(header, at)
+        if not (known or _NUMBERING.fullmatch(words_of(header))) and table.says_something(at, True):
+            raise ModelError(
+                f"{table.place(HEADER)}: it is unclear what a step pays, as no column is called "
+                f"reward or cost. If it is the column {header!r}, rename it, or "
+                f"{naming('reward', header or 'HEADER')}. If the log has no rewards, say so with "
+                f"{setting('columns', {'reward': ''})}."
             )

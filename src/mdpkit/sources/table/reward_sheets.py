@@ -1,7 +1,8 @@
 """A sheet of rewards or costs, as a long table of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mdpkit.errors import ModelError
 from mdpkit.sources.table import columns, shapes
 from mdpkit.sources.table.frames import FrameTable, spelling
 from mdpkit.sources.table.rows import HEADER
+from mdpkit.sources.table.spelling import misspellings
 
 PAID = re.compile(
     r"(?i)(?<![a-z])(?:reward|payoff|profit|"
@@ -36,8 +38,8 @@ def rewards_in(
     actions, word = moves.coded(moves.roles["action"]).names, PAID.search(str(name))
     table = _with_keys(table, moves, given)
     roles = {columns.role_of(header, given) for header in table.headers}
-    of_one_action = {*PAID.sub("", str(name)).split()} & {*map(str, actions)}
-    if shapes.is_long(table, given) or (word and of_one_action):
+    subjects = PAID.sub("", str(name)).split() if word else []  # as Mend is of "Mend costs"
+    if shapes.is_long(table, given) or {*subjects} & {*map(str, actions)}:
         return None
     role = _direction(name, table)
     label, header = shapes.label_columns(table, given)[0], given.get(role, role)
@@ -60,10 +62,41 @@ def rewards_in(
         amounts = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
         if not (word and role and len(amounts) == 1 and bears(name, table, moves, given)):
             return None
+        if _resemble([table.headers[amounts[0]]], names_in(moves)):  # one action's, or state's
+            return None
         table = shapes.renamed(keyed, {amounts[0]: header})  # the sheet's name says what it is
     table = _without_totals(table, moves, given)
     filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
-    return table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
+    table = table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
+    _refuse_unread_keys(table, moves)
+    return None if "action" not in table.roles and _resemble(subjects, actions) else table
+
+
+def _refuse_unread_keys(table: FrameTable, moves: FrameTable) -> None:
+    """Without its key, a row's amount would be paid for every state, action or next state."""
+    lacking = [key for key in columns.MODEL_ROLES[:3] if key not in table.roles]
+    for at, key in product(sorted({*range(len(table.cells))} - {*table.roles.values()}), lacking):
+        header, own = table.headers[at], {*map(spelling, table.coded(at).names)}
+        if not own or columns.names_remark(header, at) or columns.is_total(header):
+            continue
+        known = {*map(spelling, moves.coded(moves.roles[key]).names)}
+        if _numeric(table, at):
+            doubtful = 2 * len(own & known) > len(own) or _resemble([header], known)
+        else:
+            doubtful = key != "next_state" or _resemble(own, known)
+        if doubtful:
+            raise ModelError(
+                f"{table.place(HEADER)}: the column {header!r}, with {min(own - known or own)!r}, "
+                f"may say which {' or '.join(lacking)} an amount is for. If so, give it that "
+                "header, and spell its names as the transitions do. If it is only a remark, head "
+                "it Notes."
+            )
+
+
+def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
+    """Whether any of `texts` is one of `names`, or a slip for one."""
+    own, known = [*map(spelling, texts)], {*map(spelling, names)}
+    return not known.isdisjoint(own) or bool(misspellings(own, [*known]))
 
 
 def _direction(name: Any, table: FrameTable) -> str:

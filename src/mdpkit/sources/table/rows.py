@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -106,32 +107,37 @@ class Table:
         if not ends:  # one end alone, or one beside rewards, is no interval
             roles = {role: at for role, at in roles.items() if role not in columns.ENDS}
         table = replace(self, roles=roles)
-        if table.roles.keys() >= {*columns.PAYING}:
-            cost = self.headers[roles["cost"]]
-            raise ModelError(
-                f"{place}: there is both a reward and a cost column. Combine them in one, or "
-                f"{columns.naming('cost', cost)}. {columns.as_named(cost)}."
-            )
+        table.refuse_second_amount(given, table.unused)
         for position, header in table.unused.items():
             if columns.simplified(header) == "idoutcome":
                 raise ModelError(
                     f"{place}: the idoutcome column makes this a set of sampled models, not one "
                     "MDP. Keep the rows of one outcome, and delete that column."
                 )
-            chosen = not given.keys().isdisjoint(columns.PAYING)
-            rival = columns.names_amount(header) and table.paid and not chosen
-            if (rival or columns.names_rule(header)) and self.says_something(position, not rival):
+            if columns.names_rule(header) and self.says_something(position, True):
                 cure = "Delete the column, or rename it if it is only a remark"
                 if columns.role_of(header, given) in columns.ENDS:
                     cure += "; an interval of probabilities needs both low and high"
-                if rival:
-                    net = columns.naming("cost" if "cost" in roles else "reward", "NET")
-                    cure = f"{columns.as_named(header)}. Or combine the amounts, and {net}"
                 raise ModelError(
                     f"{place}: the column {header!r} seems to bear on the answer, but would be "
                     f"left out. {cure}."
                 )
         return table
+
+    def refuse_second_amount(self, given: Mapping[str, str], unread: Iterable[int]) -> None:
+        """Both a reward and a cost; or an `unread` amount, unless the user has chosen another."""
+        role, *rivals = [role for role in columns.PAYING if role in self.roles] or ["reward"]
+        found = [self.roles[rival] for rival in rivals]
+        if self.paid and given.keys().isdisjoint(columns.PAYING):
+            amounts = (at for at in unread if columns.names_amount(self.headers[at]))
+            found += [at for at in amounts if self.says_something(at, False)]
+        if found:
+            second, own = self.headers[found[0]], self.headers[self.roles.get(role, found[0])]
+            raise ModelError(
+                f"{self.place(HEADER)}: it is unclear what a step pays, as the column {second!r} "
+                f"holds a second amount. {columns.as_named(second)}. Or put the net amount in "
+                f"{own!r}, and {columns.naming(role, own)}."
+            )
 
     def no_number(self, row: int, position: int) -> str:
         """What to say of a cell that should hold a number."""
@@ -141,11 +147,11 @@ class Table:
         return f"the {self.headers[position]} is {words}"
 
     def says_something(self, position: int, rule: bool) -> bool:
-        texts = map(str, self.cells[position])
-        return any(
-            parse_number(text) or parse_number(text, ",") or (rule and parse_truth(text))
-            for text in texts
-        )
+        @cache  # a long column of text repeats itself
+        def says(text: str) -> Any:
+            return parse_number(text) or parse_number(text, ",") or (rule and parse_truth(text))
+
+        return any(map(says, map(str, self.cells[position])))
 
 
 class Book(NamedTuple):
