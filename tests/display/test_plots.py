@@ -189,3 +189,39 @@ def test_a_soft_choice_between_few_actions_is_drawn_as_probabilities():
 def test_a_tangle_is_not_drawn_as_a_graph():
     rows = [(s, "go", to, 0.1, 1) for s in "abcdefghij" for to in "abcdefghij"]
     assert suitable_kind(answer_view(mk.solve(mk.from_table(rows, discount=0.5)))) == "ranking"
+
+
+def over(*levels):
+    return mk.from_rules(
+        lambda a, **state: state | {"reward": a},
+        state=dict(zip("xy", levels, strict=False)),
+        action={"a": range(3)},
+        discount=0.9,
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: over(range(21), range(21)),
+        lambda: over(range(-10, 11), range(3)),
+        lambda: over(range(300), range(3)),
+        lambda: over([*"abcdefg", "out of service", "awaiting parts"]),
+        lambda: mk.examples.gridworld(["." * 120, "." * 120, "." * 119 + "G"]),
+    ],
+)
+def test_the_labels_of_ticks_do_not_overlap(make):
+    figure = mk.solve(make()).plot()
+    for shrink in 1, 0.7:
+        figure.set_size_inches(shrink * figure.get_size_inches())
+        figure.draw_without_rendering()
+        for axes in (each for outer in figure.axes for each in (outer, *outer.child_axes)):
+            for labels in axes.get_xticklabels(), axes.get_yticklabels():
+                boxes = [label.get_window_extent() for label in labels if not label.get_rotation()]
+                assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes)), labels
+
+
+def test_ticks_that_have_room_are_all_shown():
+    figure = mk.solve(over(range(10), range(5))).plot(x="x", y="y")
+    figure.draw_without_rendering()
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == [*"0123456789"]

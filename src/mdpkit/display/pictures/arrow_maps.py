@@ -106,6 +106,7 @@ def _draw_sides(axes: Any, board: Board, ruled: bool) -> None:
             name = board.sides[number].name
             usual = name == f"state[{number}]"
             axis.set_label_text(("row", "column")[number] if usual else canvas.literal(name))
+        canvas.FittingTicks(axis)
     axes.grid(False)
     if ruled:
         axes.grid(which="minor", color="white", linewidth=min(1.5, 16 / max(board.states.shape)))

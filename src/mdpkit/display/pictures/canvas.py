@@ -13,7 +13,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FixedLocator, MaxNLocator, ScalarFormatter
+from matplotlib.ticker import Locator, MaxNLocator, ScalarFormatter
 
 from mdpkit.display.words import action_name, printable
 from mdpkit.errors import ModelError
@@ -138,6 +138,7 @@ def colour_bar(axes: Any, image: Any, label: str = "") -> Any:
     bar.outline.set_visible(False)
     beside.tick_params(labelsize=9)
     spell_out_thousands(beside.yaxis)
+    FittingTicks(beside.yaxis)
     return bar
 
 
@@ -157,14 +158,24 @@ def spell_out_thousands(axis: Any) -> None:
         axis.set_major_formatter("{x:,.12g}")
 
 
-class FittingTicks(FixedLocator):
-    """As many of these places as have room for a short number, once the figure is laid out."""
+class FittingTicks(Locator):
+    """Takes over an axis's ticks, and shows those whose labels have room once it is laid out."""
+
+    def __init__(self, axis: Any) -> None:
+        self._wanted = axis.get_major_locator()
+        axis.set_major_locator(self)
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        room = int(1.6 * axis.get_tick_space())  # which is for labels three letters wide
-        places = np.asarray(super().__call__())
-        return places[spaced(len(places), max(room, 2))]
+        places, flat = np.asarray(self._wanted()), axis.axis_name == "x"
+        low, high = sorted(axis.get_view_interval())
+        if len(places := places[(low <= places) & (places <= high)]) < 2:
+            return places
+        letters = max(map(len, axis.get_major_formatter().format_ticks(places)))
+        label = axis.majorTicks[0].label1.get_size() * (0.64 * letters + 0.3 if flat else 1.1)
+        length = axis.axes.bbox.size[int(not flat)] * 72 / axis.figure.dpi  # in points, as above
+        gap = length * abs(np.diff(places)).min() / (high - low)
+        return places[:: int(label / max(gap, 1e-9)) + 1]
 
 
 def spaced(count: int, most: int) -> Ints:

@@ -238,12 +238,14 @@ def _name_axis(axis: Any, variable: Coordinate) -> None:
     if variable.numeric and crowded and not _is_countable(variable):
         axis.set_major_locator(canvas.round_ticks(places, 5 if places.max() >= 1e4 else 7))
         canvas.spell_out_thousands(axis)
+        canvas.FittingTicks(axis)
         return
     ticks = canvas.spaced(len(places), _MOST_COUNTED if variable.numeric else 12)
     axis.set_tick_params(**({"labelsize": 8} if len(ticks) > 12 else {}))
     levels = variable.levels[ticks]
     words = [canvas.literal(brief(v, 4) if isinstance(v, float) else level_text(v)) for v in levels]
-    slanted = axis.axis_name == "x" and sum(map(len, words)) > 42
+    width = sum(map(len, words)) if variable.numeric else len(words) * max(map(len, words))
+    slanted = axis.axis_name == "x" and width > 42
     axis.set_ticks(places[ticks], words, **({"rotation": 30, "ha": "right"} if slanted else {}))
     if variable.numeric and not slanted:
-        axis.set_major_locator(canvas.FittingTicks(places[ticks].tolist()))
+        canvas.FittingTicks(axis)
