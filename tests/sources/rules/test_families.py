@@ -1,9 +1,13 @@
 """Models large enough for tiles, ceilings and threads agree with solvers written for them."""
 
+import tracemalloc
+
+import numpy as np
 import pytest
 
 import mdpkit as mk
 from benchmarks.rules import FAMILIES, TOL
+from mdpkit.runtime import memory, tuning
 
 SIZES = {
     "perishable": 3,
@@ -34,3 +38,29 @@ def test_a_long_build_shows_its_progress(monkeypatch, capsys):
     for wanted in None, True:
         mk.from_rules(rule, **keywords, progress=wanted)
         assert ("calling the rules" in capsys.readouterr().err) == bool(wanted)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("savings", 400), ("lost_sales", 4), ("fleet", 5), ("replenishment", 20)]
+)
+def test_a_model_is_refused_only_if_its_measured_peak_would_not_fit(name, size, monkeypatch):
+    rule, keywords, _ = FAMILIES[name].problem(size)
+
+    def peak_within(room):
+        def fits(n_bytes):
+            return tracemalloc.get_traced_memory()[0] + n_bytes <= room
+
+        monkeypatch.setattr(memory, "fits_in_memory", fits)
+        tracemalloc.start()
+        try:
+            mk.solve(mk.from_rules(rule, **keywords), discount=0.9)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(tuning, "RULE_SLICE", 2**13)  # so that slices are small beside the model
+    mk.solve(mk.from_rules(rule, **keywords), discount=0.9)  # loads the kernels
+    peak = peak_within(np.inf)
+    peak_within(1.4 * peak)
+    with pytest.raises(mk.ModelError, match="GB of memory"):
+        peak_within(0.8 * peak)

@@ -19,7 +19,7 @@ from mdpkit.sources.rules.calling import Box
 from mdpkit.sources.rules.explaining import FaultyPair
 from mdpkit.sources.rules.moves import Moves
 from mdpkit.sources.rules.outputs import Outputs
-from mdpkit.sources.rules.pair_tables import AllowedPairs
+from mdpkit.sources.rules.pair_tables import BYTES_PER_STATE, AllowedPairs
 from mdpkit.sources.rules.rewards import expected_rewards
 
 _MOVES = None  # beside the names of rewards
@@ -62,10 +62,23 @@ class Built:
     def _find_moves(self) -> None:
         moves = Moves(self.outputs, self.pairs.box, self.pairs)
         self.rows, outcomes = moves.rows()
+        _require_room_to_solve(self.rows, self.outputs.main == "cost")
         self.shared_by_step = moves.shared_by_step
         if (lost := (self.rows.sharing.cells < 0) & (outcomes & 1 == 0)).any():
             for pair in self._faulty(self.rows.chances(lost) > 0):
                 pair.move(self.rows, outcomes, [group.keys for group in moves.groups])
+
+
+def _require_room_to_solve(rows: SharedRows, minimize: bool) -> None:
+    """Beside the model, a solve holds two boxes, a copy of the stages' rows, and costs negated."""
+    stages = rows.sharing.stages
+    boxes = sorted([len(rows.sharing.cells), *(stage.size for stage in stages)])
+    copied = sum(len(stage.rows.columns) for stage in stages) * (16 if len(stages) > 1 else 4)
+    require_memory(
+        BYTES_PER_STATE * rows.n_states + 8 * (sum(boxes[-2:]) + minimize * rows.n_rows) + copied,
+        f"Solving a model of {rows.n_states:,} states, {rows.n_rows:,} pairs and {boxes[-1]:,} "
+        "post-decision states",
+    )
 
 
 def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:

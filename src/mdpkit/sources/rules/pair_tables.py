@@ -17,7 +17,9 @@ from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 from mdpkit.sources.rules.calling import Axes, Box, Rule
 from mdpkit.sources.rules.probing import probe
 
-_BYTES_PER_CELL, _BYTES_PER_PAIR = 60, 45  # to build and to solve
+_BYTES_PER_CELL = 60  # of the box of states, while building
+_BYTES_PER_PAIR = 16  # the least: its action, its row and one reward
+BYTES_PER_STATE = 150  # the vectors of a solve
 _FEWER = (
     "Each allowed pair takes memory: narrow them with allowed, or let a few actions move a grid."
 )
@@ -30,7 +32,8 @@ class Permission:
         n_cells = box.size(range(box.timed, len(box.state)))
         n_actions = box.size(range(len(box.state), len(box.known)))
         size = f"{n_cells:,} states and {n_actions:,} actions"
-        _require_room(n_cells, n_cells * n_actions * (allowed is None), n_actions, size)
+        n_states = n_cells * (allowed is None)
+        _require_room(n_cells, n_states, n_states * n_actions, n_actions, size)
         self.axes, self.mask, self.by_step = frozenset[int](), np.ones(1, bool), None
         if allowed is not None:
             rule = Rule(allowed, "allowed", box.known)
@@ -64,7 +67,8 @@ class AllowedPairs:
             raise ModelError("allowed is false everywhere, so the model has no states.")
         self.pairs = Pairs(pointers(counts))
         n_rows = self.pairs.n_rows
-        _require_room(n_cells, n_rows, n_actions, f"{len(counts):,} states and {n_rows:,} pairs")
+        size = f"{len(counts):,} states and {n_rows:,} pairs"
+        _require_room(n_cells, len(counts) // box.n_steps, n_rows, n_actions, size)
         self.row_actions = np.empty(n_rows, np.int32)
         self._ranges = self.pairs.ranges(useful_threads(n_rows))
         over(self._ranges, _list, self.pairs.state_ptr, states, actions, mask, self.row_actions)
@@ -146,10 +150,10 @@ def shown(columns: dict[str, Any]) -> str:
     return ", ".join(f"{name}={values[0].item()!r}" for name, values in columns.items())
 
 
-def _require_room(n_cells: int, n_pairs: int, n_actions: int, size: str) -> None:
-    require_memory(
-        _BYTES_PER_CELL * n_cells + _BYTES_PER_PAIR * n_pairs, f"A model of {size}", _FEWER
-    )
+def _require_room(n_cells: int, n_states: int, n_pairs: int, n_actions: int, size: str) -> None:
+    """The least that any rule needs. Each later part asks for its own."""
+    least = max(_BYTES_PER_CELL * n_cells, BYTES_PER_STATE * n_states) + _BYTES_PER_PAIR * n_pairs
+    require_memory(least, f"A model of {size}", _FEWER)
     if max(n_cells, n_pairs, n_actions) > MOST_STATES:
         raise ModelError(f"The model has {size}; each may be at most {MOST_STATES:,}.")
 

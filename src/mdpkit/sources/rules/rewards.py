@@ -20,7 +20,9 @@ def expected_rewards(
     name: str, outputs: Outputs, box: Box, allowed: AllowedPairs
 ) -> tuple[Floats, Averaging]:
     terms, n_rows = outputs.terms(name), allowed.pairs.n_rows
-    require_memory(24 * n_rows, f"The reward {name!r} of {n_rows:,} pairs")
+    noisy = outputs.axes(*terms) & box.noise_axes
+    each = 33 if len(terms) > 1 else 16 if noisy else 8  # with its error, and its terms' sizes
+    require_memory(each * n_rows, f"The reward {name!r} of {n_rows:,} pairs")
     paid, errors, sizes = (np.zeros(n_rows * kept) for kept in (1, *[len(terms) > 1] * 2))
     for term in terms:
         errors = _add_term(term, outputs, box, allowed, (paid, errors, sizes))
@@ -29,7 +31,6 @@ def expected_rewards(
         fair = (np.abs(paid) <= sizes) & (sizes < np.inf)
         paid[fair] = errors[fair] = 0.0
     # Sizes, even of 0, tell that a pair's rewards may differ, which a mean of exactly 0 would hide.
-    noisy = outputs.axes(*terms) & box.noise_axes
     return frozen(paid), Averaging(
         added_errors(errors), np.broadcast_to(0.0, n_rows) if noisy else None
     )
