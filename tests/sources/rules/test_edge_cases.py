@@ -153,3 +153,33 @@ def test_chances_are_kept_apart_from_outcomes(monkeypatch, tmp_path, horizon, mo
     for mdp in apart, apart.written_out(), mk.load(tmp_path / "queue.mdpk"):
         np.testing.assert_allclose(mk.solve(mdp).values, expected, rtol=0, atol=1e-6)
     assert apart.transitions((0, 1), 2) == listed.transitions((0, 1), 2)
+
+
+@pytest.mark.parametrize("fee", [[], [-0.25]])
+def test_amounts_are_not_found_again_where_only_their_chances_change(fee, monkeypatch):
+    monkeypatch.setattr(tuning, "APART_CASES", 0)
+    monkeypatch.setattr(tuning, "PAIRS_AT_ONCE", 500)
+    calls = []
+
+    def rule(x, season, price, sale):
+        calls.append(1)
+        return {"x": x, "season": season, "reward": [price * sale * (x > 2), *fee]}
+
+    def chance(season, price, t):
+        return (1 + season) / (4 + price + t)
+
+    def odds(sale, season, price, t):
+        return np.where(sale, chance(season, price, t), 1 - chance(season, price, t))
+
+    def shop(horizon):
+        calls.clear()
+        box = {"state": {"x": range(20), "season": range(3)}, "action": {"price": [1, 5]}}
+        mdp = mk.from_rules(rule, **box, noise={"sale": ([0, 1], odds)}, horizon=horizon)
+        return mdp, len(calls)
+
+    (_, few), (mdp, many) = shop(2), shop(40)
+    assert many - few <= 20  # for the moves, twice in each stack of 4 steps
+    x, season, price = np.ix_(range(20), range(3), [1, 5])
+    for t, period in enumerate(mdp.periods):
+        paid = price * (x > 2) * chance(season, price, t) + sum(fee)
+        np.testing.assert_allclose(period.row_rewards, paid.ravel(), rtol=0, atol=1e-15)

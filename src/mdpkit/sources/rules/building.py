@@ -20,7 +20,7 @@ from mdpkit.sources.rules.explaining import FaultyPair
 from mdpkit.sources.rules.moves import Moves
 from mdpkit.sources.rules.outputs import Outputs
 from mdpkit.sources.rules.pair_tables import BYTES_PER_STATE, AllowedPairs
-from mdpkit.sources.rules.rewards import expected_rewards
+from mdpkit.sources.rules.rewards import Known, expected_rewards
 
 _MOVES = None  # beside the names of rewards
 
@@ -28,10 +28,16 @@ _MOVES = None  # beside the names of rewards
 class Built:
     """Of one step or more, whose pairs follow one another. What is `settled` is left out."""
 
-    def __init__(self, outputs: Outputs, pairs: AllowedPairs, settled: Container[Any] = ()) -> None:
-        self.outputs, self.pairs = outputs, pairs
+    def __init__(
+        self,
+        outputs: Outputs,
+        pairs: AllowedPairs,
+        settled: Container[Any] = (),
+        known: Known | None = None,
+    ) -> None:
+        self.outputs, self.pairs, self.known = outputs, pairs, {} if known is None else known
         self.means: Means = {
-            name: expected_rewards(name, outputs, pairs.box, pairs)
+            name: expected_rewards(name, outputs, pairs, self.known)
             for name in outputs.rewards
             if name not in settled
         }
@@ -103,7 +109,7 @@ def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
     count = min(-(-horizon // (together * threads)) * threads, horizon)
 
     def stack(ends: tuple[int, int]) -> Stack:
-        built = Built(outputs, first.pairs.during(box.during(range(*ends))), settled)
+        built = Built(outputs, first.pairs.during(box.during(range(*ends))), settled, first.known)
         means = built.means if built.closed is None else _finite(built.means)
         return Stack(range(*ends), built.rows, means, built.closed)
 

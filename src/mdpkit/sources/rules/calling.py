@@ -140,6 +140,10 @@ class Box:
     def size(self, axes: Iterable[int]) -> int:
         return math.prod(self.shape[axis] for axis in axes)
 
+    def along(self, axes: Axes) -> list[int]:
+        """The shape of a table of these axes, among all the others."""
+        return [size if axis in axes else 1 for axis, size in enumerate(self.shape)]
+
     def chances(self, noises: Axes, arguments: Arguments) -> Floats:
         """The joint probabilities of these noises; NaN where a rule's are no distribution."""
         each = []

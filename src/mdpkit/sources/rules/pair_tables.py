@@ -112,7 +112,7 @@ class AllowedPairs:
         """Add tables over some axes, each times its stride. Small ones share a pass."""
         box, joined = self.box, list[tuple[Axes, Ints]]()
         for axes, table, stride in parts:
-            table = table.reshape([box.shape[a] if a in axes else 1 for a in range(len(box.known))])
+            table = table.reshape(box.along(axes))
             table = table.astype(sums.dtype, copy=False) * sums.dtype.type(stride)
             if joined and 8 * box.size(axes | joined[-1][0]) <= self.pairs.n_rows:
                 others, earlier = joined.pop()
