@@ -19,8 +19,8 @@ from mdpkit.sources.rules.calling import Box
 from mdpkit.sources.rules.explaining import FaultyPair
 from mdpkit.sources.rules.moves import Moves
 from mdpkit.sources.rules.outputs import Outputs
-from mdpkit.sources.rules.pair_tables import AllowedPairs
-from mdpkit.sources.rules.rewards import expected_rewards
+from mdpkit.sources.rules.pair_tables import BYTES_PER_STATE, AllowedPairs
+from mdpkit.sources.rules.rewards import Known, expected_rewards
 
 _MOVES = None  # beside the names of rewards
 
@@ -28,10 +28,16 @@ _MOVES = None  # beside the names of rewards
 class Built:
     """Of one step or more, whose pairs follow one another. What is `settled` is left out."""
 
-    def __init__(self, outputs: Outputs, pairs: AllowedPairs, settled: Container[Any] = ()) -> None:
-        self.outputs, self.pairs = outputs, pairs
+    def __init__(
+        self,
+        outputs: Outputs,
+        pairs: AllowedPairs,
+        settled: Container[Any] = (),
+        known: Known | None = None,
+    ) -> None:
+        self.outputs, self.pairs, self.known = outputs, pairs, {} if known is None else known
         self.means: Means = {
-            name: expected_rewards(name, outputs, pairs.box, pairs)
+            name: expected_rewards(name, outputs, pairs, self.known)
             for name in outputs.rewards
             if name not in settled
         }
@@ -62,10 +68,23 @@ class Built:
     def _find_moves(self) -> None:
         moves = Moves(self.outputs, self.pairs.box, self.pairs)
         self.rows, outcomes = moves.rows()
+        _require_room_to_solve(self.rows, self.outputs.main == "cost")
         self.shared_by_step = moves.shared_by_step
         if (lost := (self.rows.sharing.cells < 0) & (outcomes & 1 == 0)).any():
             for pair in self._faulty(self.rows.chances(lost) > 0):
                 pair.move(self.rows, outcomes, [group.keys for group in moves.groups])
+
+
+def _require_room_to_solve(rows: SharedRows, minimize: bool) -> None:
+    """Beside the model, a solve holds two boxes, a copy of the stages' rows, and costs negated."""
+    stages = rows.sharing.stages
+    boxes = sorted([len(rows.sharing.cells), *(stage.size for stage in stages)])
+    copied = sum(len(stage.rows.columns) for stage in stages) * (16 if len(stages) > 1 else 4)
+    require_memory(
+        BYTES_PER_STATE * rows.n_states + 8 * (sum(boxes[-2:]) + minimize * rows.n_rows) + copied,
+        f"Solving a model of {rows.n_states:,} states, {rows.n_rows:,} pairs and {boxes[-1]:,} "
+        "post-decision states",
+    )
 
 
 def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
@@ -90,7 +109,7 @@ def periods_of(first: Built, model: MDP, box: Box) -> StackedPeriods:
     count = min(-(-horizon // (together * threads)) * threads, horizon)
 
     def stack(ends: tuple[int, int]) -> Stack:
-        built = Built(outputs, first.pairs.during(box.during(range(*ends))), settled)
+        built = Built(outputs, first.pairs.during(box.during(range(*ends))), settled, first.known)
         means = built.means if built.closed is None else _finite(built.means)
         return Stack(range(*ends), built.rows, means, built.closed)
 
