@@ -10,6 +10,8 @@ from scipy.sparse.linalg import spsolve
 import mdpkit as mk
 from benchmarks import peers, slow_families
 from benchmarks.workloads import make, model_of, pack
+from mdpkit.graph.ordering import sweep_order
+from mdpkit.graph.reachability import Graph
 from mdpkit.methods import auto
 from mdpkit.methods.krylov import Krylov
 from mdpkit.operators.sparse.repeated import as_shared
@@ -36,6 +38,14 @@ def rugged_square(side=300):
     return pack(np.full(side**2, 3), row * side + column, chances, rng.random(shape[:2]), 0.9999)
 
 
+def rugged_line(n=6000):
+    """Many states have one successor but themselves, and the best place is far from most."""
+    rng, shape = np.random.default_rng(0), (n, 3, 4)
+    targets = (np.arange(n)[:, None, None] + rng.integers(-1, 2, shape)).clip(0, n - 1)
+    chances = rng.dirichlet(np.ones(4), shape[:2])
+    return pack(np.full(n, 3), targets, chances, rng.random((n, 1)).repeat(3, axis=1), 0.99999)
+
+
 KINDS = {  # the methods, and about the passes that they take
     "tiny": (partial(make, "dense", 0.02), "policy_iteration", 3),
     "small": (partial(make, "taxi"), "gauss_seidel", 3),
@@ -58,6 +68,7 @@ KINDS = {  # the methods, and about the passes that they take
     ),
     "a wide walk": (partial(slow_families.walk, 100, 2), "gauss_seidel + krylov", 600),
     "a line": (line, "gauss_seidel + policy_iteration", 150),
+    "a rugged line": (rugged_line, "gauss_seidel + policy_iteration", 1300),
 }
 
 
@@ -125,12 +136,14 @@ def test_when_the_krylov_method_breaks_down_another_answers(monkeypatch):
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize("transposed", [False, True])
-def test_the_krylov_method_solves_the_system_and_repeats(threads, transposed, monkeypatch):
+@pytest.mark.parametrize("ordered", [False, True])
+def test_the_krylov_method_solves_the_system_and_repeats(threads, transposed, ordered, monkeypatch):
     monkeypatch.setattr(tuning, "ENTRIES_PER_THREAD", 100)
     mdp, rng = model_of(slow_families.repair(10, 4)), np.random.default_rng(0)
     policy, side = mdp.rows.first_rows() + rng.integers(4, size=640), rng.normal(size=640)
     matrix = np.eye(640) - 0.999 * mdp.rows.matrix()[policy].toarray()
-    system = Krylov(mdp.rows, policy, 0.999, threads)
+    order = sweep_order(Graph(mdp.rows), side) if ordered else None
+    system = Krylov(mdp.rows, policy, 0.999, threads, order)
     system, matrix = (system.transposed(), matrix.T) if transposed else (system, matrix)
     found = [system.solve(side, 1e-11, 500, lambda: None).solution for _ in range(5)]
     np.testing.assert_allclose(found[0], np.linalg.solve(matrix, side), rtol=0, atol=1e-7)

@@ -89,7 +89,7 @@ class _Improver:
     def _relaxed(self, operator: Explicit, backup: Backup) -> Backup | None:
         """The backup after some passes in place, if that has a new policy."""
         earned = underestimate(backup) if shift_free(operator) else backup.improved
-        if operator.discount < 1:  # unlike a plain step, a relaxed one may lose ground
+        if operator.discount < 1:  # once rounding hides the gains, only plain steps are sure to end
             if (total := float(earned.sum())) > self._most:
                 self._most, self.records = total, self.records + 1
             else:
@@ -97,7 +97,8 @@ class _Improver:
         if self._relaxing is None:
             return None
         sweeps = InPlace(operator, self._relaxing, earned, self._rule)
-        sweeps.over_relaxation = 0.0  # so that the values only rise
+        # Either aid puts values ahead of their successors', and then the greedy policy may lose.
+        sweeps.over_relaxation, sweeps.hops = 0.0, 0
         block = sweeps.block_size(0, len(earned))
         for number in range(tuning.RELAXING_PASSES):
             sweeps.relax(0, len(earned), block, staggered=number % 2 == 1)

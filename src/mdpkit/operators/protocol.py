@@ -84,7 +84,7 @@ class Operator(ABC):
         self.n_states = self.pairs.n_states  # of all processes, as are the rest
         self.width, self.work, self.sweep_work = self._measure()
         self.work_done = self.sweeps_done = 0
-        expect(self.work)
+        expect(self.work, self.width <= 1)
 
     def _measure(self) -> tuple[int, int, int]:
         """The most terms in a mean, and the work of a backup and of a policy's sweep."""

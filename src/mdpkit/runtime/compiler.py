@@ -95,10 +95,10 @@ class kernel(Generic[R]):
         return result
 
 
-def expect(work: int) -> None:
+def expect(work: int, sure_moves: bool = False) -> None:
     """A solve is coming whose passes each take this work."""
     global _expected_seconds
-    _expected_seconds = work * tuning.SOLVING_SECONDS
+    _expected_seconds = work * tuning.SOLVING_SECONDS[sure_moves]
 
 
 def _loading_pays(seconds: float) -> bool:

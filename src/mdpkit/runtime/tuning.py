@@ -14,7 +14,7 @@ LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
 INTERPRETED_SECONDS = 1.0  # before a process waits for the compiler
 LOADING_SECONDS = 0.3  # about what loading Numba and the cached kernels takes
-SOLVING_SECONDS = 4e-5  # of an interpreted solve, for each entry and row of the model
+SOLVING_SECONDS = 9e-5, 2e-5  # interpreted, for each entry and row: in general; if moves are sure
 
 # Synchronous sweeps
 ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]
@@ -50,6 +50,7 @@ FACTORISATIONS = 6  # that policy iteration needs after a warm start [queue]
 BLOCK = 8192  # states whose chosen rows fit in a core's cache [lake]
 BLOCK_SWEEPS = 30  # between two improvements [lake]
 OVER_RELAXATION = 0.6  # [queue]
+SURE_HOPS = 6  # states with one successor that a sweep may pass in one step [consensus]
 COMPONENT_PATIENCE = 400_000  # work on one component before its passes are accelerated
 FIRST_CALL = 200_000  # work; short even where kernels are interpreted
 WIDEST_PADDED = 24  # rows up to this long are padded to one width, if that at most doubles them

@@ -38,7 +38,7 @@ class InPlace:
         self._goal = floor[order] if isinstance(floor, np.ndarray) else np.array([floor]), relative
         self.ordered = values.take(order)
         self.component = 0  # all before it are settled
-        self.over_relaxation = tuning.OVER_RELAXATION
+        self.over_relaxation, self.hops = tuning.OVER_RELAXATION, tuning.SURE_HOPS
         self.bandwidth = len(values)  # how far in the order nearly all moves go, as last measured
         self._tables = [self._new_table(min(tuning.BLOCK, len(values)))]
         self._copies: list[Floats] = []
@@ -167,6 +167,12 @@ class InPlace:
     ) -> tuple[int, float, int]:
         return kernels.relax(
             *(bounds, part, rounds, budget, tuning.COMPONENT_PATIENCE, tuning.BLOCK_SWEEPS),
-            *(self.over_relaxation, self._copy.width, *self._rows, values, *self._goal),
+            *(
+                (self.over_relaxation, self.hops),
+                self._copy.width,
+                *self._rows,
+                values,
+                *self._goal,
+            ),
             *(*table, history),
         )

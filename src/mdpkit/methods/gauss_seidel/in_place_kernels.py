@@ -11,6 +11,7 @@ ROUNDS = 64  # the most that one component gets in one call
 
 Rows = tuple[Ints, Ints, Ints, Floats, Floats]  # state_ptr, row_ptr, targets, weights, rewards
 Table = tuple[Ints, Ints, Floats]  # a block's chosen rows, their targets, and their numbers
+Aids = tuple[float, int]  # the factor of over-relaxation, and the most sure steps to skip
 
 
 @helper
@@ -68,13 +69,13 @@ def _fill_table(size: int, width: int, rows: Rows, table: Table) -> None:
 
 
 @helper
-def _skip_sure_steps(first: int, size: int, table: Table) -> None:
+def _skip_sure_steps(first: int, size: int, hops: int, table: Table) -> None:
     """In a table of width 2, point past states that have one successor: sweeps then go further."""
     _, targets, numbers = table
     for i in range(size):
         for column in range(2):
             entry, slot = unsigned(2 * i + column), unsigned(4 * i + 2 + column)
-            for _hop in range(6):
+            for _hop in range(hops):
                 j = targets[entry] - first
                 if (
                     j < 0
@@ -160,7 +161,7 @@ def _round(
     last: int,
     width: int,
     sweeps: int,
-    factor: float,
+    aids: Aids,
     rows: Rows,
     table: Table,
     values: Floats,
@@ -170,11 +171,11 @@ def _round(
     residual, excess = _improve(first, last, width, rows, values, goal, table[0])
     if excess <= 1 or sweeps == 0:
         return residual, excess, 0
-    size = count = last - first
+    size, count, (factor, hops) = last - first, last - first, aids
     if width:
         _fill_table(size, width, rows, table)
         if width == 2:
-            _skip_sure_steps(first, size, table)
+            _skip_sure_steps(first, size, hops, table)
             count = _list_read_states(first, size, table)
         if factor > 0:
             _over_relax(first, size, width, factor, table)
@@ -200,7 +201,7 @@ def relax(
     budget: int,
     patience: int,
     sweeps: int,
-    factor: float,
+    aids: Aids,
     width: int,
     state_ptr: Ints,
     row_ptr: Ints,
@@ -219,13 +220,13 @@ def relax(
 
     With one round, the parts are blocks and each gets it. With more, they are components: each is
     repeated until it settles, and the first that does not, or is too large for the table, stops
-    the call, as does spending `budget`, or `patience` on one. `factor` is that of over-relaxation.
+    the call, as does spending `budget`, or `patience` on one.
     Return the first part that is not settled, the largest excess left, and the work done.
     `history` gets the largest change of each round.
     """
     rows = state_ptr, row_ptr, targets, weights, rewards
     table, goal = (chosen, table_targets, table_numbers), (floor, relative)
-    patience *= 1 if factor > 0 else 20  # what may not overshoot, waits
+    patience *= 1 if aids[0] > 0 else 20  # what may not overshoot, waits
     work, worst, unsettled = 0, 0.0, len(bounds) - 1
     while part < len(bounds) - 1 and work < budget:
         first, last = bounds[part], bounds[part + 1]
@@ -241,13 +242,13 @@ def relax(
         excess, began = 0.0, work
         for number in range(rounds):
             if width == 2:
-                done = _round(first, last, 2, allowed, factor, rows, table, values, goal)
+                done = _round(first, last, 2, allowed, aids, rows, table, values, goal)
             elif width == 3:
-                done = _round(first, last, 3, allowed, factor, rows, table, values, goal)
+                done = _round(first, last, 3, allowed, aids, rows, table, values, goal)
             elif width:
-                done = _round(first, last, width, allowed, factor, rows, table, values, goal)
+                done = _round(first, last, width, allowed, aids, rows, table, values, goal)
             else:
-                done = _round(first, last, 0, allowed, 0.0, rows, table, values, goal)
+                done = _round(first, last, 0, allowed, (0.0, 0), rows, table, values, goal)
             residual, excess, swept = done
             history[number] = max(history[number], residual)
             work += entries + swept * entries // max(end - start, 1) // 2
