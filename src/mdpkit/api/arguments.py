@@ -83,7 +83,7 @@ def whole_number(given: Any, what: str, least: int) -> int | None:
 
 
 def positive_number(given: Any, what: str) -> float:
-    if not isinstance(given, Real) or not 0 < float(given) < math.inf:
+    if not isinstance(given, (float, Real)) or not 0 < float(given) < math.inf:
         raise ModelError(f"{what} is {given!r}; give a positive number.")
     return float(given)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -19,6 +19,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.means import AS_GIVEN
 from mdpkit.model.names import unknown_name
 from mdpkit.objectives.objective import Question
+from mdpkit.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from mdpkit.objectives.constrained import Plan
@@ -56,7 +57,8 @@ def checked_limits(given: Mapping[str, Any], evaluating: bool) -> list[Limit]:
     """From the arguments of `solve`."""
     limits = []
     for keyword in "at_most", "at_least":
-        bounds = {} if given[keyword] is None else given[keyword]
+        if (bounds := given[keyword]) is None:
+            continue
         if not hasattr(bounds, "items") or not all(isinstance(n, str) for n, _ in bounds.items()):
             raise ModelError(
                 f"{keyword} is {bounds!r}; give each named reward's limit, as in "

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -18,6 +17,7 @@ from mdpkit.api.solve import evaluate, solve
 from mdpkit.display.words import printable
 from mdpkit.errors import MDPError, ModelError, warn
 from mdpkit.model.mdp import MDP
+from mdpkit.runtime.caching import cached_property
 from mdpkit.simulation.actors import Actor, make_actor, make_model_actor
 from mdpkit.simulation.episodes import run_episodes
 from mdpkit.simulation.learning import make_learner

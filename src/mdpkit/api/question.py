@@ -23,6 +23,15 @@ from mdpkit.objectives.stationary import Discounted
 from mdpkit.objectives.total import Total
 from mdpkit.objectives.until import Until
 
+# The keywords that may give something for each state, and the objective's field for each.
+_BY_STATE = {
+    "terminal_values": "terminal_values",
+    "avoid": "avoid",
+    "until": "target",
+    "reach": "target",
+}
+_SWITCH = int | np.bool_ | np.integer | None
+
 
 class _ByState(NamedTuple):
     """What an earlier question gave for each state of its own model."""
@@ -80,18 +89,16 @@ class Asked(NamedTuple):
 
     def resolved(self, mdp: MDP, objective: Objective) -> "Asked":
         """Without the caller's own objects, which may change, and which suit only `mdp`."""
-        fields = {"terminal_values": "terminal_values", "avoid": "avoid"}
-        fields |= {"until": "target", "reach": "target"}
         changes: dict[str, Any] = {
             keyword: _ByState(mdp.states, getattr(objective, field))
-            for keyword, field in fields.items()
-            if not isinstance(getattr(self, keyword), str | Real | None)
+            for keyword, field in _BY_STATE.items()
+            if (given := getattr(self, keyword)) is not None and not isinstance(given, str | Real)
         }
         return self._replace(**changes) if changes else self
 
     def objective(self, mdp: MDP) -> Objective:
         for name in "minimize", "average", "optimistic":
-            if not isinstance(given := getattr(self, name), int | np.bool_ | np.integer | None):
+            if not isinstance(given := getattr(self, name), _SWITCH):
                 raise ModelError(f"{name} is {given!r}; give True or False.")
         plain, uncertainty = self._plain_objective(mdp), self._uncertainty(mdp)
         cold = self.temperature is None or (
@@ -128,7 +135,7 @@ class Asked(NamedTuple):
 
     def _uncertainty(self, mdp: MDP) -> Uncertainty | None:
         given, own = self.uncertainty, mdp.doubt is not None and mdp.doubt.low is not None
-        if isinstance(given, Confidence) and mdp.periods is not None and mdp.about.fitted:
+        if mdp.periods is not None and mdp.about.fitted and isinstance(given, Confidence):
             raise ModelError(
                 "Confidence holds jointly over the counts of one model, not of one for each step. "
                 f"Give one model, and {setting('horizon')}."

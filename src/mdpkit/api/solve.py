@@ -124,7 +124,7 @@ evaluate.__signature__ = _OWN.replace(parameters=[*_OWN.parameters.values()][:2]
 
 def _answer(policy: Any, given: dict[str, Any]) -> Solution:
     """`given` holds the arguments of `solve`, by name."""
-    with nullcontext() if given["comm"] is None else _on_all_ranks(given["comm"]):
+    with _UNGUARDED if given["comm"] is None else _on_all_ranks(given["comm"]):
         settings = checked_settings(*_settings_of(given))
     limits = checked_limits(given, policy is not None)
     asked, callback = Asked._make(_question_of(given)), given["callback"]
@@ -150,7 +150,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
             start = _from_mix(Question(mdp, objective, None, start), first, context)
         return Question(mdp, objective, chosen, start)
 
-    with _progress_bar() if given["progress"] else nullcontext() as bar:
+    with _progress_bar() if given["progress"] else _UNGUARDED as bar:
         both = (lambda now: (bar(now), callback(now))) if bar and callback else None
         context = Context.begin(settings, both or bar or callback)
         if limits:
@@ -168,6 +168,7 @@ def _answer(policy: Any, given: dict[str, Any]) -> Solution:
 
 
 _SETTINGS = "method", "sweeps", "tol", "max_iterations", "time_limit", "threads", "device", "comm"
+_UNGUARDED = nullcontext()
 _settings_of, _question_of = itemgetter(*_SETTINGS), itemgetter(*Asked._fields)
 
 

@@ -5,7 +5,6 @@ import difflib
 import os
 import re
 from dataclasses import dataclass, fields
-from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,6 +14,7 @@ from mdpkit.cli.program import check_arguments, model_in
 from mdpkit.errors import ModelError
 from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import name_from, variable_names
+from mdpkit.runtime.caching import cached_property
 
 _CONSTANTS = {"true": True, "yes": True, "false": False, "no": False, "none": None, "null": None}
 _OPTIONS = {

@@ -47,7 +47,8 @@ class Context(NamedTuple):
 
     def through(self, lift: Callable[[Floats], Floats] | None, unit: float = 1.0) -> "Context":
         """For a reduction of the model; see `Monitor.through`."""
-        return self._replace(monitor=self.monitor.through(lift, unit))
+        monitor = self.monitor.through(lift, unit)
+        return Context(self.settings, self.budget, monitor, self.vectors, self.kind)
 
     @property
     def iterations_left(self) -> float:

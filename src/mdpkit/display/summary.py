@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import starmap
 
 import numpy as np
@@ -33,6 +32,7 @@ from mdpkit.display.words import (
 from mdpkit.errors import setting
 from mdpkit.model.arrays import Floats
 from mdpkit.model.variables import variable_names
+from mdpkit.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)

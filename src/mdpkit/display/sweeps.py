@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mdpkit.display.view import Traits, View, model_name
 from mdpkit.display.words import action_name, brief, counted, listed, method_name, state_name
 from mdpkit.model.arrays import Floats
 from mdpkit.model.mdp import MDP
+from mdpkit.runtime.caching import cached_property
 
 _MOST_LISTED = 3  # actions in a state; of more, the best
 _HISTORY_ROWS = 10

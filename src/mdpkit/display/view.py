@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from mdpkit.display.limits import limit_text
 from mdpkit.display.words import action_name, percent, printable
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.mdp import MDP
+from mdpkit.runtime.caching import cached_property
 
 Traits = Mapping[str, str]  # what may tell one run from another, such as its method, in words
 _MOST_MIXED = 4

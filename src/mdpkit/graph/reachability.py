@@ -1,12 +1,12 @@
 """Backward searches: which states can, or must, get somewhere."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.model.arrays import Bools, Ints, frozen
 from mdpkit.model.transitions import Transitions
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import kernel, prefetch, unsigned
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Floats, Ints, frozen, read_only
 from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.lanes import WIDE, load, store, wide
@@ -70,12 +70,12 @@ class Vectors:
         """Store `after` - `level` in `result`, and its change from `before` in `changes[slot]`.
         Return the product of that with each of the `changes`.
         """
-        given = frozen(before.view()), frozen(after.view()), level, result, changes, slot
+        given = read_only(before), read_only(after), level, result, changes, slot
         return self.total(sum(over(_ranges(changes), _record, *given)))
 
     def combination(self, lines: Any, weights: Floats) -> Floats:
         combined = np.empty(lines.shape[1])
-        over(_ranges(lines), _combine, frozen(lines.view()), weights, combined)
+        over(_ranges(lines), _combine, read_only(lines), weights, combined)
         return combined
 
     def largest(self, numbers: Any) -> float:

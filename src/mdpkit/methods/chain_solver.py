@@ -1,6 +1,6 @@
 """Many linear systems of one chain: by the Krylov method, or by factors if those cost less."""
 
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mdpkit.methods.krylov import Krylov, Outcome
 from mdpkit.model.arrays import Floats
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 
 _REFINABLE = 1e-4  # a reduction that is enough, since whoever asks will refine the solution
 

@@ -17,7 +17,6 @@ def dense_policy_iteration(operator: Explicit, context: Context) -> Proposal:
     """The discount must be below 1."""
     most = int(min(context.iterations_left, tuning.DENSE_POLICIES))
     values, residuals = solve_each(operator.equation, operator.n_states, most)
-    residuals = residuals[residuals >= 0]
     operator.work_done += len(residuals) * operator.work
     context.monitor.record_all("policy_iteration", residuals, 0.0, lambda _: values)
     settled = len(residuals) < most
@@ -29,10 +28,8 @@ def solve_each(equation: Equation, n: int, most: int) -> tuple[Floats, Floats]:
     """For models of `n` states each, one after another. Also return the last one's residuals."""
     rows, values, residuals = equation.rows, np.zeros(equation.rows.n_states), np.empty(most)
     given = *rows.structure, rows.probabilities, equation.rewards
-    _iterate(
-        given, equation.discount, values, np.empty((n, n + 1)), np.empty(n, np.int64), residuals
-    )
-    return values, residuals
+    space = np.empty((n, n + 1)), np.empty(n, np.int64)
+    return values, residuals[: _iterate(given, equation.discount, values, *space, residuals)]
 
 
 @helper
@@ -86,14 +83,14 @@ def _evaluate(
 @kernel
 def _iterate(
     rows: Rows, discount: float, values: Floats, matrix: Floats, policy: Ints, residuals: Floats
-) -> None:
+) -> int:
+    """Return how many iterations the last model took."""
+    done = 0
     for first in range(0, len(values), len(policy)):
-        changed = True
-        for number in range(len(residuals)):
-            residuals[number] = -1.0
-            if changed:
-                residuals[number], changed = _improve(
-                    first, rows, discount, values, policy, number == 0
-                )
+        changed, done = True, 0
+        while changed and done < len(residuals):
+            residuals[done], changed = _improve(first, rows, discount, values, policy, done == 0)
+            done += 1
             if changed:
                 _evaluate(first, rows, discount, values, policy, matrix)
+    return done

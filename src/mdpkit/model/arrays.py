@@ -23,6 +23,11 @@ def frozen(array: AnyArray) -> AnyArray:
     return array
 
 
+def read_only(array: AnyArray) -> AnyArray:
+    """For a kernel, which is then compiled only once. The caller's array stays as it is."""
+    return frozen(array.view()) if array.flags.writeable else array
+
+
 def pointers(counts: NDArray[Any]) -> Ints:
     """The offsets at which groups of the given sizes start, then their total."""
     offsets = np.zeros(len(counts) + 1, np.int64)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from mdpkit.errors import ModelError, setting
-from mdpkit.model.arrays import FAIR, Bools, Floats, Ints, frozen, owners, pointers
+from mdpkit.model.arrays import FAIR, Bools, Floats, Ints, frozen, owners, pointers, read_only
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
 from mdpkit.model.draft import Draft, Rewards
 from mdpkit.model.faults import RowFaults
 from mdpkit.model.forbidding import checked_terminal_rewards, forbidden_rows
 from mdpkit.model.intervals import with_centres, with_doubt
 from mdpkit.model.mdp import MDP
-from mdpkit.model.means import Averaging, weighted_means
+from mdpkit.model.means import AS_GIVEN, Averaging, weighted_means
 from mdpkit.model.names import NameIndex
 from mdpkit.model.periods import from_dated_actions
 from mdpkit.model.storing import Entries, stored_rows
@@ -53,25 +53,26 @@ def build(draft: Draft) -> MDP:
     )
     faults.raise_if_any()
 
-    def stored(per_row: Any, dtype: type) -> Any:
-        return frozen((per_row if order is None else per_row[order]).astype(dtype, copy=False))
+    def stored(per_row: Any) -> Any:
+        return frozen(per_row if order is None else per_row[order])
 
     done = draft.done
     if averaging.sizes is not None:
         entries, done = _with_rewards(entries, draft, survey.tidy)
-    state_ptr = pointers(np.bincount(stored(draft.row_states.view(), np.int64), minlength=n))
+    row_states = draft.row_states if order is None else draft.row_states[order]
+    state_ptr = pointers(np.bincount(row_states.astype(np.int64, copy=False), minlength=n))
     averagings = {None: averaging} | {name: found for name, (_, found) in means.items()}
     states, about = NameIndex(draft.states, "state"), draft.about
     mdp = MDP(
         states=draft.states,
         actions=draft.actions,
-        row_actions=stored(draft.row_actions.astype(np.int32), np.int32),
-        row_rewards=stored(rewards, np.float64),
+        row_actions=stored(draft.row_actions.astype(np.int32)),
+        row_rewards=stored(rewards),
         discount=discount,
         minimize=bool(draft.minimize),
         start=start_distribution(draft.start, states),
         labels={name: state_mask(chosen, states) for name, chosen in draft.labels.items()},
-        named_row_rewards={name: stored(given, np.float64) for name, (given, _) in means.items()},
+        named_row_rewards={name: stored(given) for name, (given, _) in means.items()},
         about=dataclasses.replace(about, notes=(*about.notes, *notes)) if notes else about,
         terminal_rewards=terminal_rewards,
         averaging={k: v if order is None else v.take(order) for k, v in averagings.items()},
@@ -86,14 +87,14 @@ def build(draft: Draft) -> MDP:
 
 def _read_only(array: Any, dtype: type) -> Any:
     """A view of one fixed type, so that each kernel is compiled once."""
-    return frozen(np.ascontiguousarray(array, dtype).view())
+    return read_only(np.ascontiguousarray(array, dtype))
 
 
 def _expected(given: Rewards, entries: Entries) -> tuple[Floats, Averaging]:
     """A new array of each row's mean reward."""
     if given.per_entry is None:
         n_rows, per_row = len(entries.row_ptr) - 1, given.per_row
-        return np.zeros(n_rows) if per_row is None else np.array(per_row, float), Averaging()
+        return np.zeros(n_rows) if per_row is None else np.array(per_row, float), AS_GIVEN
     per_entry = _read_only(given.per_entry, np.float64)
     means, averaging = weighted_means(entries.row_ptr, entries.probabilities, per_entry)
     if given.per_row is None:
@@ -173,7 +174,7 @@ def _check_rows(
 
 def _row_order(draft: Draft, forbidden: Bools, faults: RowFaults) -> Ints | None:
     """The rows to store, by state and action; None if that is all of them, as they come."""
-    pairs = draft.row_states.astype(np.int64) * len(draft.actions) + draft.row_actions
+    pairs = draft.row_states.astype(np.int64, copy=False) * len(draft.actions) + draft.row_actions
     if not np.count_nonzero(pairs[1:] <= pairs[:-1]):
         return np.flatnonzero(~forbidden) if np.count_nonzero(forbidden) else None
     order = np.argsort(pairs, kind="stable")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.model.arrays import Bools, Floats, Ints, owners, pointers
-from mdpkit.model.metadata import Metadata
+from mdpkit.model.metadata import NO_METADATA, Metadata
 
 
 class Rewards(NamedTuple):
@@ -21,6 +21,9 @@ class Rewards(NamedTuple):
         assert self.per_row is not None
         assert self.per_entry is not None
         return 2.0 * np.stack([self.per_row[owners(row_ptr)], self.per_entry], 1)
+
+
+UNPAID = Rewards()
 
 
 @dataclass
@@ -38,7 +41,7 @@ class Draft:
     row_ptr: Ints
     targets: Ints
     probabilities: Floats
-    rewards: Rewards = field(default_factory=Rewards)
+    rewards: Rewards = UNPAID
     done: Bools | None = None  # one per entry
     terminal_rewards: Floats | None = None  # one per state: the value of those that have no rows
     rescale: bool = False  # divide each row by its sum, however far from 1 that is
@@ -47,7 +50,7 @@ class Draft:
     start: Any = None  # a name, a dict of probabilities, or a probability for each state
     labels: Mapping[str, Any] = field(default_factory=dict)  # masks, or collections of names
     named_rewards: Mapping[str, Rewards] = field(default_factory=dict)
-    about: Metadata = field(default_factory=Metadata)
+    about: Metadata = NO_METADATA
     locate: Callable[[int, int | None], str] | None = None  # (row, entry) to "model.csv, line 7"
     owned: bool = False  # nobody else holds these arrays, so the model may keep them uncopied
     actions_by_step: Sequence[Any] | None = None  # if `actions` repeats these for each step

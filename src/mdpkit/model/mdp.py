@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from mdpkit.model.names import NameIndex, unknown_name
 from mdpkit.model.picking import Names
 from mdpkit.model.reward_forms import read_rewards
 from mdpkit.model.transitions import Transitions
+from mdpkit.runtime.caching import cached_property
 
 _MOST_LISTED = 2**16  # numbered actions; more stay a range, which takes no room
 

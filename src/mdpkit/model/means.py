@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpkit.model import packing
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Floats, Ints, read_only
 from mdpkit.model.transitions import added_errors
 
 
@@ -25,6 +25,6 @@ AS_GIVEN = Averaging()
 def weighted_means(offsets: Ints, weights: Floats, terms: Floats) -> tuple[Floats, Averaging]:
     """The mean of each group's terms, rounded once. A fair bet is worth exactly 0."""
     means, errors, sizes = (np.empty(len(offsets) - 1) for _ in range(3))
-    given = (frozen(np.ascontiguousarray(array).view()) for array in (offsets, weights, terms))
+    given = (read_only(np.ascontiguousarray(array)) for array in (offsets, weights, terms))
     varied = packing.weighted_means(*given, means, errors, sizes)
     return means, Averaging(added_errors(errors), sizes) if varied else Averaging()

@@ -82,3 +82,6 @@ class Metadata:
     def stand_in(self) -> str:
         """What to call a model that only approximates its source; else ""."""
         return "grid model" if self.axes or self.gridded else "fitted model" if self.fitted else ""
+
+
+NO_METADATA = Metadata()

@@ -4,7 +4,6 @@ import difflib
 from ast import literal_eval
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from mdpkit.errors import ModelError
 from mdpkit.model.observations import name_of
 from mdpkit.model.variables import Combinations, name_from, variable_names
+from mdpkit.runtime.caching import cached_property
 
 
 class NameIndex:

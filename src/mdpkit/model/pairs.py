@@ -1,12 +1,12 @@
 """Which state-action pairs there are. A *row* is a pair; rows are sorted by state."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen, owners
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen, owners, read_only
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.threads import Ranges
 
@@ -45,7 +45,7 @@ class Pairs:
     def marking(self, policy: Ints) -> Bools:
         """Which rows `policy` takes."""
         taken = np.zeros(self.n_rows + 1, bool)  # the last is for -1
-        taken[policy] = True
+        taken.put(policy, True)
         return taken[:-1]
 
     def states_with(self, rows: Bools) -> Bools:
@@ -67,14 +67,14 @@ class Pairs:
         if rows is None:
             return np.where(self.terminal, -1, self.state_ptr[:-1])
         first = np.empty(self.n_states, np.int64)
-        _first_rows(frozen(self.state_ptr), frozen(rows.view()), first)
+        _first_rows(frozen(self.state_ptr), read_only(rows), first)
         return first
 
     def best_rows(self, scores: Floats, among: Bools | None = None) -> Ints:
         """Each state's first row of greatest score, or -1."""
         best, marked = np.empty(self.n_states, np.int64), _ALL if among is None else among
         given = self.state_ptr, np.asarray(scores, float), marked
-        _best_rows(*(frozen(np.ascontiguousarray(array).view()) for array in given), best)
+        _best_rows(*(read_only(np.ascontiguousarray(array)) for array in given), best)
         return best
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mdpkit.model.sharing import BYTES_WRITING, Sharing, Space, Sparse
 from mdpkit.model.storing import Entries, stored_rows
 from mdpkit.model.survey import Survey
 from mdpkit.model.transitions import Transitions, added_errors
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.memory import fits_in_memory, require_memory
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 

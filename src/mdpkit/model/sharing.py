@@ -5,16 +5,16 @@ with an axis for each group. A *stage* takes the mean along one axis, for each d
 group has. What is left is the value of each post-decision state.
 """
 
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.model import shared_kernels
-from mdpkit.model.arrays import Floats, Ints, frozen, pointers
+from mdpkit.model.arrays import Floats, Ints, frozen, pointers, read_only
 from mdpkit.model.transitions import copied_rows
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.lanes import NARROW
 from mdpkit.runtime.memory import require_memory
@@ -50,7 +50,7 @@ class Sparse(NamedTuple):
         """In the one form for which the kernels are compiled."""
         row_ptr, columns, probabilities = self
         columns = columns.astype(np.int32, copy=False)
-        return frozen(row_ptr.view()), frozen(columns.view()), frozen(probabilities.view())
+        return read_only(row_ptr), read_only(columns), read_only(probabilities)
 
     def spelt_out(self) -> "Sparse":
         n = len(self.columns)
@@ -75,7 +75,7 @@ class Stage(NamedTuple):
 
     def expand(self, later: Sparse, what: str) -> Sparse:
         """Rows over the box before this stage, from rows over the box after it."""
-        n_rows, chances = self.rows.n_rows, frozen(later.probabilities.view())
+        n_rows, chances = self.rows.n_rows, read_only(later.probabilities)
         cells = later.columns.view(f"u{later.columns.itemsize}")  # these divide faster
         lines, within = (cells, cells[:0]) if self.inner == 1 else np.divmod(cells, self.inner)
         outers = lines // n_rows
@@ -149,7 +149,7 @@ class Space:
             (row, s.rows.n_rows, s.n_columns, s.inner, *starts[:: (-1) ** i], s.outer, spare)
             for i, (s, row) in enumerate(zip(stages, first_rows, strict=False))
         ]
-        cells = frozen(sharing.cells.astype(np.int32, copy=False).view())
+        cells = read_only(sharing.cells.astype(np.int32, copy=False))
         *structure, probabilities = sharing.joined
         rows = *structure, frozen(probabilities.astype(dtype, copy=False))
         self._plan = cells, np.array(layout, np.int64).reshape(-1, 8), rows, room
@@ -159,7 +159,7 @@ class Space:
         as_team(work, self.parts, self._plan, *arguments)
 
     def propagate(self, values: Floats) -> Floats:
-        self.run(shared_kernels.propagate, frozen(np.ascontiguousarray(values, float).view()))
+        self.run(shared_kernels.propagate, read_only(np.ascontiguousarray(values, float)))
         return self.post
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen
+from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, read_only
 from mdpkit.model.defaults import rounding_allowance
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
@@ -25,11 +25,12 @@ class Survey:
     ) -> None:
         n_rows, self._row_ptr = len(row_ptr) - 1, row_ptr
         self.mass, self._flags = np.empty(n_rows), np.empty(n_rows, np.int8)
-        arrays = [frozen(array.view()) for array in (row_ptr, targets, probabilities, ending)]
+        arrays = map(read_only, (row_ptr, targets, probabilities, ending))
         ranges = equal_ranges(n_rows, useful_threads(len(targets)))
-        self.mass_error = max(over(ranges, _survey, *arrays, n_states, self.mass, self._flags))
+        self.mass_error, self._found = 0.0, 0
         """The most that a row's exact sum can differ from 1."""
-        self._found = int(np.bitwise_or.reduce(self._flags))
+        for error, found in over(ranges, _survey, *arrays, n_states, self.mass, self._flags):
+            self.mass_error, self._found = max(self.mass_error, error), self._found | found
 
     @property
     def tidy(self) -> bool:
@@ -69,8 +70,8 @@ def _survey(
     n_states: int,
     mass: Floats,
     flags: Ints,
-) -> float:
-    worst = 0.0
+) -> tuple[float, int]:
+    worst, found = 0.0, 0
     for row in range(first, last):
         total = ending[row] if len(ending) else 0.0
         previous, tidy, sound = -1, True, total >= LEAST_PROBABILITY
@@ -85,4 +86,5 @@ def _survey(
         mass[row] = total
         flags[row] = _UNTIDY * (not tidy) + _UNNORMALISED * (not normalised) + _BROKEN * (not sound)
         worst = max(worst, abs(total - 1) + summing * total) if sound else np.inf
-    return worst
+        found |= flags[row]
+    return worst, found

@@ -2,15 +2,15 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from mdpkit.model import packing
-from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, owners, pointers
+from mdpkit.model.arrays import EPSILON, Bools, Floats, Ints, frozen, owners, pointers, read_only
 from mdpkit.model.pairs import Pairs
 from mdpkit.model.survey import Survey
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compensated import two_sum
 from mdpkit.runtime.compiler import kernel
 
@@ -152,7 +152,7 @@ def copied_rows(
 def positive_sums(offsets: Ints, terms: Floats) -> tuple[Floats, Floats]:
     """Each group's sum, and its relative error."""
     sums, errors = np.empty(len(offsets) - 1), np.empty(len(offsets) - 1)
-    packing.positive_sums(frozen(offsets.view()), frozen(terms.view()), sums, errors)
+    packing.positive_sums(read_only(offsets), read_only(terms), sums, errors)
     return sums, errors
 
 

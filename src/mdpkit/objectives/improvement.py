@@ -21,6 +21,7 @@ from mdpkit.proof.action_values import relative_values
 from mdpkit.proof.certificate import Certificate
 from mdpkit.proof.reductions import decide
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 from mdpkit.solver.bias import gain_and_bias
 
 GainAndBias = tuple[Certificate, Certificate] | None
@@ -57,7 +58,7 @@ class Improvement:
         operator = self._context.operator(self._task.whole)
         return relative_values(operator, gain, bias, self._resolution)
 
-    @functools.cached_property
+    @cached_property
     def _resolution(self) -> Floats:
         """Gains this close may differ only by the rounding of what the user typed."""
         sizes = np.abs(np.nan_to_num(self._optimum.values, neginf=0.0))

@@ -14,7 +14,8 @@ class LaterSteps:
 
     def __init__(self, question: Question, walked: int) -> None:
         """A solve that `walked` few of the steps is cheaper to repeat, until that has added up."""
-        self._question, self._cost, self._spent = question, walked + 100, 0
+        self._question = Question(*question[:3])  # without the start, which may be large
+        self._cost, self._spent = walked + 100, 0
         self._walked: tuple[range, Result] | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Question, int]]:

@@ -15,7 +15,7 @@ from mdpkit.hardware.vectors import HOST
 from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
-from mdpkit.model.means import Averaging
+from mdpkit.model.means import AS_GIVEN
 from mdpkit.model.policy import Policy
 from mdpkit.model.transitions import Transitions
 from mdpkit.model.uncertainty import Uncertainty
@@ -124,6 +124,8 @@ class Objective(ABC):
 
     def transitions(self, mdp: MDP, named: Bools | None = None) -> Transitions:
         """A `done` transition that names an absorbing state, or one of these, moves there."""
+        if mdp.endings is None:
+            return mdp.rows
         parts = [states for states in (self.absorbing, named) if states is not None]
         return mdp.rows.arriving(mdp.endings, np.any(parts, axis=0)) if parts else mdp.rows
 
@@ -160,6 +162,8 @@ class Objective(ABC):
 
     def reporting(self, on_arrival: Floats | None, context: Context) -> Context:
         """Callbacks see values in the user's sign, with the rewards paid `on_arrival`."""
+        if context.monitor.callback is None:
+            return context
         paid, sign = 0.0 if on_arrival is None else on_arrival, self.sign
         return context.through(lambda values: sign * (values + paid) + 0.0)
 
@@ -174,7 +178,7 @@ class Objective(ABC):
 
     def _plain_equation(self, mdp: MDP) -> Equation:
         rewards = HOST.minus(0.0, mdp.row_rewards) if self.minimize else mdp.row_rewards
-        averaging = mdp.averaging.get(None, Averaging())
+        averaging = mdp.averaging.get(None, AS_GIVEN)
         return Equation(self.transitions(mdp), rewards, self.discount, averaging)
 
     def _settled_rows(self, mdp: MDP, q: Certificate) -> Certificate:

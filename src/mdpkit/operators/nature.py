@@ -2,16 +2,16 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpkit.graph.quotient import STOP, Quotient
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen, pointers
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen, pointers, read_only
 from mdpkit.model.equation import Equation
 from mdpkit.model.transitions import Transitions
 from mdpkit.model.uncertainty import Ends
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import helper, kernel, unsigned
 from mdpkit.runtime.threads import over, useful_threads
 
@@ -87,7 +87,7 @@ class Nature:
         over(
             rows.ranges(useful_threads(4 * rows.n_entries, self.threads)),
             _reply,
-            *(*rows.structure, *(frozen(array.view()) for array in given), extra, self.discount),
+            *(*rows.structure, *(read_only(array) for array in given), extra, self.discount),
             *(-1.0 if self.helps else 1.0, order, *found),
         )
         self._last_order[0] = order

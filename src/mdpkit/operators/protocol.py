@@ -7,19 +7,19 @@ they like. The proof relies on the contracts written here, and on nothing else.
 import copy
 from abc import ABC, abstractmethod
 from enum import IntEnum
-from functools import cached_property
 from typing import ClassVar, NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.graph.reachability import Graph
-from mdpkit.hardware.vectors import Vectors
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.hardware.vectors import HOST, Vectors
+from mdpkit.model.arrays import Floats, Ints, frozen, read_only
 from mdpkit.model.equation import Equation
 from mdpkit.model.means import Averaging
 from mdpkit.model.pairs import Pairs
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import expect, kernel, unsigned
 from mdpkit.runtime.threads import Ranges, over, useful_threads
 
@@ -105,8 +105,8 @@ class Operator(ABC):
     def stochastic(self) -> bool:
         """Whether no episode ever ends."""
         rows = self.equation.rows
-        ends = np.count_nonzero(rows.terminal) or np.count_nonzero(rows.ending > 0)
-        return not self.vectors.greatest(bool(ends))[0]
+        ends = np.count_nonzero(rows.terminal) or HOST.largest(rows.ending) > 0
+        return not self.vectors.largest(1.0 if ends else 0.0)
 
     @cached_property
     def best_rewards(self) -> tuple[Floats, Ints]:
@@ -219,7 +219,7 @@ class Affine(Operator):
         """Each state's greatest score and the first row that has it; 0 and -1 without rows."""
         n, state_ptr = self.pairs.n_states, self.pairs.state_ptr
         best, policy = np.empty(n), np.empty(n, np.int32)
-        over(self.ranges, _best_rows, state_ptr, frozen(scores.view()), best, policy)
+        over(self.ranges, _best_rows, state_ptr, read_only(scores), best, policy)
         return best, policy
 
     def with_rewards(

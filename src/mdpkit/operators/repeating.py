@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpkit.model import shared_kernels
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Floats, Ints, frozen, read_only
 from mdpkit.model.sharing import Space, Sparse
 from mdpkit.operators.protocol import Affine, Images
 
@@ -20,7 +20,7 @@ def repeated_backups(
     values, policies = np.empty(shape), np.empty(shape, np.int32)
     (values[0], policies[0]), extremes = start, np.empty((2, space.parts, count))
     ahead = picks.arrays, operator.rewards, operator.discount, space.post
-    given = frozen(operator.pairs.state_ptr.view()), ahead, margin
+    given = read_only(operator.pairs.state_ptr), ahead, margin
     space.run(shared_kernels.backups, *given, values, policies, extremes)
     changes, sizes = extremes.max(axis=1)
     return Images(frozen(values[1:]), frozen(policies[1:]), changes, float(sizes.max()))

@@ -1,13 +1,11 @@
 """Shared rows: each backup takes the post-decision states' values, then every pair picks one."""
 
-from functools import cached_property
-
 import numpy as np
 
 from mdpkit.graph.reachability import Graph
 from mdpkit.hardware.vectors import Vectors
 from mdpkit.model import shared_kernels
-from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
+from mdpkit.model.arrays import EPSILON, Floats, Ints, read_only
 from mdpkit.model.equation import Equation
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.sharing import Space
@@ -15,6 +13,7 @@ from mdpkit.operators.protocol import Affine, Ceilings, Image, Images, PolicyOpe
 from mdpkit.operators.repeating import repeated_backups
 from mdpkit.operators.shared_precise import precise_advantages
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
 _NONE = np.empty(0)
@@ -54,7 +53,7 @@ class SharedOperator(Affine):
             *blocks, earlier = np.split(ceilings.by_row, self._cuts[:-1])  # type: ignore[assignment]
             shared_kernels.raise_windows(post, self.discount, earlier, blocks[2])
         given = (self._picks, self.rewards, self.discount, post), margin, tuple(blocks)
-        found = held, frozen(values.view()), improved, policy
+        found = held, read_only(values), improved, policy
         parts = over(self.ranges, shared_kernels.choose, self.pairs.state_ptr, *given, *found)
         lows, highs, sizes = zip(*parts, strict=True)
         image = Image(improved, policy, min(lows), max(highs), max(sizes))
@@ -146,10 +145,10 @@ class _Sweeps:
 
     def hold(self, values: Floats, image: Image) -> None:
         """What all the changes have in common is kept apart, lest it drown the rest."""
-        self._base = frozen(values.view())
+        self._base = read_only(values)
         self._gain = self._stochastic * (image.low + image.high) / 2
         self._unit = max(image.high - self._gain, self._gain - image.low, 1e-300)
-        backup = self._base, frozen(image.improved.view()), frozen(image.policy.view())
+        backup = self._base, read_only(image.improved), read_only(image.policy)
         given = self._picks, backup, (self._gain, self._unit)
         over(self._ranges, shared_kernels.hold, *given, self._held, self._columns, self._paid)
 
@@ -159,7 +158,7 @@ class _Sweeps:
             before, last = last, self._gain + self._discount * last
         swept, changes = np.empty(len(values)), np.empty((2, self._space.parts))
         ahead = self._picks, self._paid, self._discount, self._space.post
-        ends, scale = (self._base, frozen(values.view()), swept), (first, last, self._unit)
+        ends, scale = (self._base, read_only(values), swept), (first, last, self._unit)
         given = ahead, self._columns, count, ends, scale, self._correction
         self._space.run(shared_kernels.sweep, *given, changes)
         changes = last - before + self._unit * changes

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
+from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, read_only
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.sharing import Sharing, Space, Stage
 from mdpkit.runtime.compensated import two_product, two_sum
@@ -43,8 +43,8 @@ def precise_advantages(
     storing = 2.01 * (rows.sharing.error + rows.pick_error)
     spreads = np.sqrt(np.maximum(squares - (high + low) ** 2, 0.0) + 8 * row_error)
     rest = 4 * _STEP * EPSILON * (rows.measures[0] + 6 * len(stages) + 6) ** 2
-    results, paid = np.empty(rows.n_rows), _NONE if rewards is None else frozen(rewards.view())
-    given = frozen(rows.state_ptr.view()), columns, (high, low, scaled, paid), discount, unit
+    results, paid = np.empty(rows.n_rows), _NONE if rewards is None else read_only(rewards)
+    given = read_only(rows.state_ptr), columns, (high, low, scaled, paid), discount, unit
     over(rows.ranges(useful_threads(rows.n_rows, threads)), _combine, *given, results)
     return results, (unit * (storing * spreads + rest))[columns]
 

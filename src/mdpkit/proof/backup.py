@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Floats, Ints, read_only
 from mdpkit.operators.protocol import Ceilings, Operator
 from mdpkit.proof.seal import SEAL, Sealed, require
 from mdpkit.runtime.compiler import kernel, unsigned
@@ -83,7 +83,7 @@ class _Elimination:
         if self._ceilings is None:
             return None
         operator = self._operator
-        found = _greatest_rise(frozen(values.view()), self._earlier)
+        found = _greatest_rise(read_only(values), self._earlier)
         rise, size = operator.vectors.greatest(*found)
         if not operator.stochastic:
             rise = max(rise, 0.0)

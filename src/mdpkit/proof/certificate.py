@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.pairs import Pairs
 from mdpkit.proof.rounding import above, below
 from mdpkit.proof.seal import SEAL, Sealed
+from mdpkit.runtime.caching import cached_property
 
 Bound = Floats | float  # for each state, or for all
 

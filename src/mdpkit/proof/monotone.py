@@ -18,7 +18,6 @@ Source. MacQueen, 1966; Denardo, Contraction mappings in the theory underlying d
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +33,7 @@ from mdpkit.proof import rounding, soft, uncertain
 from mdpkit.proof.certificate import Certificate, Choices, Chooser, between
 from mdpkit.proof.rounding import above, below, up
 from mdpkit.proof.seal import SEAL, Sealed, require
+from mdpkit.runtime.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from mdpkit.runtime import tuning
+from mdpkit.runtime.caching import cached_property
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,7 +76,7 @@ class kernel(Generic[R]):
             self._compiled = _compile(self._function)
         return self._compiled
 
-    @functools.cached_property
+    @cached_property
     def _is_cached(self) -> bool:
         """Where Numba keeps its index files, by its documentation. Asking it would load it."""
         code = self._function.__code__

@@ -52,8 +52,6 @@ def _is_loading(frame: FrameType | None) -> bool:
         module = str(frame.f_globals.get("__name__"))
         if locking and module.partition(".")[0] == "mdpkit":
             return True
-        # Until Python 3.12, a cached property has one lock for all instances.
-        cached = frame.f_code.co_qualname == "cached_property.__get__"
-        locking |= module.startswith(_LOCKING) or (cached and sys.version_info < (3, 12))
+        locking |= module.startswith(_LOCKING)
         frame = frame.f_back
     return False

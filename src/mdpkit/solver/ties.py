@@ -17,6 +17,7 @@ from mdpkit.model.equation import Equation
 from mdpkit.proof.backup import Backup
 from mdpkit.proof.certificate import Bound, Certificate, Choices
 from mdpkit.runtime import tuning
+from mdpkit.runtime.compiler import kernel
 from mdpkit.solver.sharpening import typical_gap
 
 _HASTE = 0.999  # the discount that makes a hidden reward better sooner than later
@@ -35,9 +36,7 @@ def break_ties(
     rows, values = equation.rows, certificate.values
     if equation.discount < 1 and rows.n_rows:
         policy = certificate.choices().policy
-        idling = equation.rewards[policy] / (1 - equation.discount)
-        hidden = np.minimum(abs(values), abs(values - idling)) <= resolution
-        if not np.count_nonzero(hidden & (policy >= 0)):
+        if not _seems_idle(values, policy, equation.rewards, equation.discount, resolution):
             return policy  # the discount already prefers haste
         if typical_gap(equation) < resolution:
             return policy  # such small differences are what the model is about
@@ -53,6 +52,18 @@ def break_ties(
         if chosen is not None and choices.allow(chosen, graph, equation.discount):
             return chosen
     return choices.policy
+
+
+@kernel
+def _seems_idle(
+    values: Floats, policy: Ints, rewards: Floats, discount: float, resolution: float
+) -> bool:
+    """Whether some state's value cannot be told from 0, or from earning its reward for ever."""
+    for state, row in enumerate(policy):
+        value = values[state]
+        if row >= 0 and min(abs(value), abs(value - rewards[row] / (1 - discount))) <= resolution:
+            return True
+    return False
 
 
 def _head_for_hidden_rewards(

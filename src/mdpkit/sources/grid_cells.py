@@ -6,7 +6,7 @@ counts as lying on it.
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen
+from mdpkit.model.arrays import Bools, Floats, Ints, read_only
 from mdpkit.runtime.compiler import helper, kernel
 
 Layout = tuple[Floats, Ints, Bools]
@@ -16,9 +16,7 @@ Layout = tuple[Floats, Ints, Bools]
 def neighbours(points: Floats, given: Floats) -> tuple[Ints, Floats]:
     """The point at or below each of `given`, or -1 for NaN, and the share of the next point."""
     below, shares = np.empty(given.shape, np.int64), np.empty(given.shape)
-    _bracket_each(
-        frozen(points.view()), frozen(np.ravel(given).view()), below.ravel(), shares.ravel()
-    )
+    _bracket_each(read_only(points), read_only(np.ravel(given)), below.ravel(), shares.ravel())
     return below, shares
 
 

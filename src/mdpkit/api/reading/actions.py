@@ -1,6 +1,5 @@
 """The policy of an answer, and how its actions compare."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from mdpkit.model.export import pair_table
 from mdpkit.model.policy import Policy
 from mdpkit.model.policy_forms import action_table
 from mdpkit.proof.certificate import Certificate
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.memory import require_memory
 
 _TIE = 1e-13  # Q values this close, relatively, differ only by how their numbers were typed
@@ -42,9 +42,9 @@ class Actions(Values):
 
     def policy_at(self, step: int = 0) -> Ints:
         """Each state's action at one step, or -1."""
-        rows = self._rows_at(step)
-        actions = np.full(len(rows), -1)
-        actions[rows >= 0] = self.mdp.row_actions[rows[rows >= 0]]
+        rows, by_row = self._rows_at(step), self.mdp.row_actions
+        actions: Ints = (by_row.take(rows) if len(by_row) else rows).astype(np.int64)
+        actions[rows < 0] = -1
         return actions
 
     def action(self, state: Any = BY_VARIABLES, step: int = 0, **variables: Any) -> Any:

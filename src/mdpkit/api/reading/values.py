@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
@@ -21,7 +20,7 @@ from mdpkit.objectives.dispatch import Verdict
 from mdpkit.objectives.later_steps import LaterSteps
 from mdpkit.objectives.objective import Question, Result
 from mdpkit.proof.certificate import Certificate
-from mdpkit.solver.escalation import COLD
+from mdpkit.runtime.caching import cached_property
 
 T = TypeVar("T")
 BY_VARIABLES: Any = object()  # None may be a state's name
@@ -45,7 +44,7 @@ class Values:
         asked_for = self._settings.method
         self.method = " + ".join(methods) or asked_for.replace("auto", "graph_analysis")
         self.iterations: int = len(self.residuals)
-        self._later_steps = LaterSteps(question._replace(start=COLD), self.iterations)
+        self._later_steps = LaterSteps(question, self.iterations)
         self._policy, self._action_values, self._bias = policy, action_values, bias
         self._reply = found.result.reply
 

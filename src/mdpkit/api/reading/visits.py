@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from mdpkit.model.mdp import MDP
 from mdpkit.model.variables import name_from, variable_names
 from mdpkit.objectives.horizon import FiniteHorizon
 from mdpkit.proof.certificate import Certificate
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.memory import require_memory
 from mdpkit.solver import long_run
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpkit.graph.reachability import Graph
 from mdpkit.hardware.vectors import Vectors
-from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen
+from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, read_only
 from mdpkit.model.equation import Equation
 from mdpkit.model.sharing import Sharing, Space, Sparse
 from mdpkit.operators.protocol import Affine, Ceilings, Explicit, Image, Images
@@ -18,7 +18,7 @@ from mdpkit.operators.sparse.repeated import as_shared
 from mdpkit.runtime import tuning
 from mdpkit.runtime.threads import Ranges, over, useful_threads
 
-_NOTHING = frozen(np.empty(0))
+_NOTHING, _NO_CEILINGS = frozen(np.empty(0)), (np.empty(0), 0.0)
 
 
 class SparseRows(Affine):
@@ -70,7 +70,7 @@ class SparseRows(Affine):
     def backup(
         self, values: Floats, held: Ints, margin: float = 0.0, ceilings: Ceilings | None = None
     ) -> Image:
-        rows, seen = self.equation.rows, frozen(self.vectors.visible(values).view())
+        rows, seen = self.equation.rows, read_only(self.vectors.visible(values))
         improved, policy = np.empty(rows.n_states), np.empty(rows.n_states, np.int32)
         work = rows.n_rows
         if ceilings:
@@ -80,7 +80,7 @@ class SparseRows(Affine):
             self.ranges,
             sweep_kernels.backup,
             *(*rows.structure, rows.probabilities, self.rewards, self.discount, seen, margin),
-            *(*(ceilings or (np.empty(0), 0.0)), held, improved, policy),
+            *(*(ceilings or _NO_CEILINGS), held, improved, policy),
         )
         lows, highs, sizes, read = zip(*parts, strict=True)
         share = (work + sum(read)) / max(rows.n_rows + rows.n_entries, 1)
@@ -102,13 +102,13 @@ class SparseRows(Affine):
     def advantages(
         self, values: Floats, rewards: Floats | None, precise: bool = False
     ) -> tuple[Floats, Floats]:
-        rows, paid = self.equation.rows, _NOTHING if rewards is None else frozen(rewards.view())
+        rows, paid = self.equation.rows, _NOTHING if rewards is None else read_only(rewards)
         results, sizes = np.empty(rows.n_rows), np.empty(rows.n_rows)
         over(
             self.ranges,
             advantage_kernels.precise if precise else advantage_kernels.plain,
             *(*rows.structure, rows.probabilities, rows.ending, paid, self.discount),
-            *(frozen(self.vectors.visible(values).view()), results, sizes),
+            *(read_only(self.vectors.visible(values)), results, sizes),
         )
         return results, sizes
 

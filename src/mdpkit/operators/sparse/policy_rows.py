@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Floats, Ints, read_only
 from mdpkit.operators.protocol import Affine
 from mdpkit.operators.sparse import sweep_kernels
 from mdpkit.runtime import tuning
@@ -26,7 +26,7 @@ class PolicyRows:
             self._table = width, np.empty(n * width, np.int32), np.empty(n * width), np.empty(n)
 
     def hold(self, policy: Ints) -> None:
-        policy = frozen(policy.astype(np.int32, copy=False).view())
+        policy = read_only(policy.astype(np.int32, copy=False))
         if self._table:
             held = policy, self._policy, *self._table
             over(self._ranges, sweep_kernels.copy_rows, *self._model, *held)
@@ -45,7 +45,7 @@ class PolicyRows:
 
     def sweep_into(self, swept: Floats, visible: Floats) -> list[tuple[float, float]]:
         """Return each thread's least and greatest change."""
-        step = self._discount, frozen(visible.view()), swept
+        step = self._discount, read_only(visible), swept
         if self._table:
             return over(self._ranges, sweep_kernels.sweep_table, *self._table, *step)
         row_ptr, *rest = self._model

@@ -58,11 +58,12 @@ def arrays_draft(
         return paid(draft, payment, R, "R", named_rewards, absent)
     cube = _cube(P, "P")
     chosen = _layout(cube, layout)
-    n_states, n_actions, _ = (cube.shape[axis] for axis in AXES[chosen])
+    n_states, n_actions = _counts(cube.shape, chosen)
     rows = sparse_rows(cube.by_pair(chosen))
     states = names_in_rewards(R, 0, n_states) if states is None else states
     actions = names_in_rewards(R, 1, n_actions) if actions is None else actions
-    row_states, row_actions = np.divmod(np.arange(n_states * n_actions), max(n_actions, 1))
+    row_states = np.arange(n_states).repeat(n_actions)
+    row_actions = np.arange(n_actions)[None].repeat(n_states, axis=0).ravel()
     states = counted_names(states, n_states, "state")
     actions = counted_names(actions, n_actions, "action")
     draft = Draft(states, actions, row_states, row_actions, *rows, rescale=rescale, owned=True)
@@ -75,8 +76,13 @@ def arrays_draft(
     return paid(draft, payment_in, R, "R", named_rewards)
 
 
+def _counts(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
+    state, action, _ = AXES[layout]
+    return shape[state], shape[action]
+
+
 def _payment(table: _Cube, what: str, shape: Any, layout: str, rows: GivenRows) -> Payment:
-    n_states, n_actions, _ = (shape[axis] for axis in AXES[layout])
+    n_states, n_actions = _counts(shape, layout)
     if table.shape == shape:
         return Payment(transition_rewards(table.by_pair(layout), rows))
     if table.shape not in ((), (n_states,), (n_states, 1), (n_states, n_actions)):
@@ -87,7 +93,9 @@ def _payment(table: _Cube, what: str, shape: Any, layout: str, rows: GivenRows) 
         )
     values = table.parts.toarray() if is_sparse(table.parts) else table.parts
     by_state = values[:, None] if values.ndim == 1 else values
-    rewards = Rewards(np.full((n_states, n_actions), by_state, float).ravel())
+    by_pair = np.empty((n_states, n_actions))
+    by_pair[:] = by_state
+    rewards = Rewards(by_pair.ravel())
     if by_state.shape == (n_states, 1):
         return Payment(rewards, values.ravel())
     return Payment(rewards, by_pair=values.ndim > 0)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError
-from mdpkit.model.arrays import Floats, Ints, frozen, owners
+from mdpkit.model.arrays import Floats, Ints, owners, read_only
 from mdpkit.model.draft import Rewards
 from mdpkit.model.names import given_names
 from mdpkit.runtime.compiler import kernel, unsigned
@@ -66,7 +66,7 @@ def sparse_rows(matrix: Any) -> GivenRows:
     size = np.count_nonzero(cube)
     row_ptr = np.zeros(cube.shape[0] * cube.shape[1] + 1, np.int64)
     rows = GivenRows(row_ptr, np.empty(size + 1, np.int32), np.empty(size + 1))
-    _compress(frozen((cube if cube.dtype.char in "fd" else cube.astype(float)).view()), *rows)
+    _compress(read_only(cube if cube.dtype.char in "fd" else cube.astype(float)), *rows)
     return GivenRows(row_ptr, rows.targets[:size], rows.probabilities[:size])
 
 

@@ -32,9 +32,10 @@ def paid(
     own = payment(given, what)
     others = {name: payment(rewards, f"The reward {name!r}") for name, rewards in named.items()}
     dropped = _dropped_rows(draft, own, absent)
-    terminal = np.ones(len(draft.states), bool)
     any_dropped = np.count_nonzero(dropped)
-    terminal[draft.row_states[~dropped] if any_dropped else draft.row_states] = False
+    acting = np.zeros(len(draft.states), bool)
+    acting[draft.row_states[~dropped] if any_dropped else draft.row_states] = True
+    terminal = ~acting
     for name, other in others.items():
         if (values := _terminal_rewards(draft, other, terminal)) is not None:
             state = draft.states[values.nonzero()[0][0]]

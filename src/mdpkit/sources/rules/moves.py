@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.model import packing
-from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, pointers
+from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, pointers, read_only
 from mdpkit.model.repeats import distinct_rows
 from mdpkit.model.shared_rows import NOWHERE, SharedRows
 from mdpkit.model.sharing import Sharing, Sparse, Stage
@@ -210,7 +210,7 @@ def _packed(outcomes: Ints, chances: Floats) -> Sparse:
     sums = np.empty(outcomes.size)
     given = np.arange(count + 1) * width, outcomes.astype(np.uint32).ravel(), np.ravel(chances)
     packing.pack_rows(
-        *(0, np.arange(count), frozen(given[0]), given[1], frozen(given[2].view()), np.empty(0)),
+        *(0, np.arange(count), frozen(given[0]), given[1], read_only(given[2]), np.empty(0)),
         *(row_ptr[1:], np.empty(count), keys, sums, np.empty(0), np.empty(width, np.int64)),
     )
     return Sparse(row_ptr, keys[: row_ptr[-1]].copy(), sums[: row_ptr[-1]].copy())
