@@ -162,20 +162,31 @@ def test_bad_files(tmp_path, name, text, words):
         load_text(tmp_path, name, text)
 
 
-def test_runs_of_cassandra_lines_keep_their_order_and_their_line_numbers(tmp_path):
+@pytest.mark.parametrize("padding", [0, 10_000], ids=["one by one", "in bulk"])
+def test_cassandra_lines_keep_their_order_and_their_line_numbers(tmp_path, padding):
     lines = ["discount: 0.9", "states: a b", "actions: go", "T: * identity"]
     lines += ["T: go : * : a 0.5", "T: go : * : b 0.5", "T: go : b : a 0", "T: 0 : 1 : 1 1"]
     lines += ["R: go : * : * 2", "R: go : a : b -4", "R: go : b : b : * 7", "R: go : b : b : * 3"]
-    text = "\n".join([*lines, "R: go : b : a 9"])
+    lines += ["R: go : a : a 5", "R: go : a", "2 6", "R:go:a:b:-4", "\tR: go : a : a\t2e0 # again"]
+    text = "\n".join([*lines, "R: go : b : a 9"]) + "\n" * padding
     expected = [("a", "go", "a", 0.5, 2), ("a", "go", "b", 0.5, -4), ("b", "go", "b", 1, 3)]
     assert outcomes(load_text(tmp_path, "m.mdp", text)) == listed(expected)
     for old, new, words in [
         ("b : a 0", "c : a 0", "line 7: There is no state 'c'"),
         ("a : b -4", "a : b -4-", "line 10: found '-4-'"),
         ("1 : 1 1", "1 : 1 0.5", "line 8: state 'b'"),
+        ("b : a 0\n", "b : a 0\n1\n", "line 7: found 2 numbers"),
+        ("T: go : * : b 0.5", "T: go :", "line 6: expected `T: action"),
     ]:
         with pytest.raises(mk.ModelError, match=words):
             load_text(tmp_path, "m.mdp", text.replace(old, new))
+
+
+def test_every_unknown_cassandra_state_is_listed_but_only_the_first_get_hints(tmp_path):
+    lines = [f"T: 0 : 0 : {state} 0" for state in range(2, 6002)]
+    with pytest.raises(mk.ModelError, match=r"line 3: .* has: 0, 1\. \(6,000 problems") as caught:
+        load_text(tmp_path, "m.mdp", "\n".join(["states: 2", "actions: 1", *lines]))
+    assert caught.value.problems[-1] == "m.mdp, line 6002: There is no state '6001'."
 
 
 def load_files(folder, files, **options):

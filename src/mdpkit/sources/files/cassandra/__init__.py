@@ -12,6 +12,7 @@ from mdpkit.model.metadata import Metadata
 from mdpkit.runtime.memory import require_memory
 from mdpkit.sources.drafting import Listing
 from mdpkit.sources.files.cassandra.parser import Specification
+from mdpkit.sources.files.cassandra.rules import TURNS_PER_LINE
 from mdpkit.sources.files.checkers import POMDP_NOTE
 from mdpkit.sources.files.opening import Request, blamed_on
 
@@ -26,16 +27,16 @@ def read(request: Request) -> Draft:
     with blamed_on(request.path):
         (choices, sources, targets), chances, turns = spec.tables["T"].nonzero()
         pairs = choices * spec.size("state") + sources
-        _require_rows(spec, "T", np.unique(pairs))
+        _require_rows(spec, "T", pairs)
         rewards = _rewards(spec, choices, sources, targets, request.rescale)
     allowance = np.maximum(rounding_allowance(np.bincount(pairs)), _SUM_TOLERANCE)
     notes = [POMDP_NOTE] if "observation" in spec.names else []
-    if not spec.tables["R"].lines:
+    if not spec.tables["R"]:
         notes.append("The file has no `R:` lines, so every reward is 0.")
     draft = Listing(sources, choices, targets, chances, rewards).draft(
         spec.names["state"].names,
         spec.names["action"].names,
-        lambda entry: f"{file}, line {spec.tables['T'].lines[turns[entry]]}",
+        lambda entry: f"{file}, line {turns[entry] // TURNS_PER_LINE}",
     )
     total = spec.start.sum()
     return dataclasses.replace(

@@ -3,9 +3,8 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cache, partial
-from itertools import chain, pairwise, product
+from functools import cache
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,26 +12,17 @@ import numpy as np
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Floats
 from mdpkit.model.defaults import checked_discount
-from mdpkit.model.faults import Faults
-from mdpkit.model.names import NameIndex, given_names
+from mdpkit.model.faults import MOST_LISTED, Faults
+from mdpkit.model.names import NameIndex, given_names, unknown_name
 from mdpkit.runtime.memory import require_memory
-from mdpkit.sources.files.cassandra.rules import ANY, Rules
+from mdpkit.sources.files.cassandra.rules import ANY, AXES, UNKNOWN, Rules
 from mdpkit.sources.files.numerals import parse_real, parse_reals
 
-_HEAD = (
-    r"(?P<table>[TOR])\s*:\s*(?P<fields>[^\s:]+(?:\s*:\s*[^\s:]+)*)|(?P<setting>"
-    r"discount|values|states|actions|observations|agents|start(?:\s+(?:include|exclude))?)\s*:"
+_HEAD = re.compile(
+    r"(?<!\S)(?:(?P<table>[TOR])\s*:\s*(?P<fields>[^\s:]+(?:\s*:\s*[^\s:]+)*)|(?P<setting>"
+    r"discount|values|states|actions|observations|agents|start(?:\s+(?:include|exclude))?)\s*:)"
 )
-# Large files are mostly runs of lines that each set one cell. A run stops before the last line.
-_CELL = r"%s(?: *+: *+[^\s:]++){%d} *+:?+ *+[-+.0-9e]++ *+\r?\n(?=[TOR] *: *[^\s:])"
-_RUN = "|".join(f"(?:{_CELL % form}){{2,9999}}" for form in [*product("TOR", [3]), ("R", 4)])
-_ONE_BY_ONE = re.compile(rf"(?<!\S)(?:{_HEAD})")
-_IN_RUNS = re.compile(rf"(?<!\S)(?:(?P<run>{_RUN})|{_HEAD})")
-_AXES = {
-    "T": ("action", "state", "state"),
-    "O": ("action", "state", "observation"),
-    "R": ("action", "state", "state", "observation"),
-}
+_MANY_LINES = 5_000  # fewer are read one by one before Polars would have loaded
 _BYTES_PER_PAIR = 150
 
 
@@ -41,11 +31,7 @@ class _Statement(NamedTuple):
     fields: list[str]  # between the colons
     words: list[str]  # after them
     line: int
-
-
-class _Run(NamedTuple):
-    text: str
-    line: int
+    end: int | None  # where the next one begins
 
 
 class Specification:
@@ -57,9 +43,10 @@ class Specification:
         self.names: dict[str, NameIndex] = {}
         self.tables: dict[str, Rules] = {}
         self._start: Floats | None = None
-        self._position = cache(self._find)  # large files name each state on many lines
+        self._found = cache(self._find)  # large files name each state on many lines
+        self._misses = 0
         problems = Faults()
-        for statement in self._outside_runs(re.sub(r"#.*", "", text), file):
+        for statement in self._outside_cells(re.sub(r"#.*", "", text), file):
             try:
                 self._apply(statement)
             except ModelError as error:
@@ -81,32 +68,22 @@ class Specification:
         n_states = self.size("state")
         return np.full(n_states, 1 / n_states) if self._start is None else self._start
 
-    def _outside_runs(self, text: str, file: str) -> Iterator[_Statement]:
-        """Apply each run whole, and yield the other statements. A faulty run is taken apart."""
-        for found in _statements(text, file, _IN_RUNS):
-            if isinstance(found, _Statement):
-                yield found
-            elif not self._fill_run(found):
-                singles = _statements(found.text, file, _ONE_BY_ONE, found.line)
-                yield from (single for single in singles if isinstance(single, _Statement))
+    def _outside_cells(self, text: str, file: str) -> Iterator[_Statement]:
+        """The statements. Once the names are settled, sound lines of one cell are set in bulk."""
+        large = text.count("\n") > _MANY_LINES
+        for statement in _statements(text, file):
+            yield statement
+            if large and self.tables and (end := statement.end):
+                from mdpkit.sources.files.cassandra.cell_lines import take_cells
 
-    def _fill_run(self, run: _Run) -> bool:
-        words, count = run.text.replace(":", " ").split(), run.text.count("\n")
-        width, table = len(words) // count, self.tables.get(words[0])
-        if table is not None and math.prod(table.shape[width - 2 :]) == 1:
-            with suppress(ValueError):
-                places = np.full((count, len(table.shape)), ANY)
-                for axis, kind in enumerate(_AXES[words[0]][: width - 2]):
-                    places[:, axis] = [
-                        *map(partial(self._position, kind), words[axis + 1 :: width])
-                    ]
-                table.set_each(places, parse_reals(words[width - 1 :: width]), run.line)
-                return True
-        return False
+                line = 1 + text.count("\n", 0, end)
+                rest = take_cells(text[end:], line, self.tables, self._find)
+                yield from _statements(rest, file, line)
+                return
 
     def _apply(self, statement: _Statement) -> None:
-        keyword, _, words, _ = statement
-        if keyword in _AXES:
+        keyword, words = statement.keyword, statement.words
+        if keyword in AXES:
             self._fill(statement)
         elif keyword == "discount":
             self.discount = checked_discount(_number(words))
@@ -136,11 +113,20 @@ class Specification:
         """Named things can be given by number too."""
         if word == "*":
             return ANY
-        index = self.names.get(kind, NameIndex(range(1), kind))
+        index = self.names[kind] if kind in self.names else NameIndex(range(1), kind)
         numbered = word.isdecimal() and len(word) < 19 and int(word) < len(index.names)
         if numbered and (isinstance(index.names, range) or index.find(word) is None):
             return int(word)
-        return index.position(word)
+        return UNKNOWN if (found := index.find(word)) is None else found
+
+    def _position(self, kind: str, word: str) -> int:
+        if (found := self._found(kind, word)) != UNKNOWN:
+            return found
+        self._misses += 1
+        if self._misses > MOST_LISTED:  # looking for what each meant would take hours
+            raise ModelError(f"There is no {kind} {word!r}.")
+        names = self.names[kind].names if kind in self.names else range(1)
+        raise ModelError(unknown_name(kind, word, names))
 
     def _read_start(self, keyword: str, words: list[str]) -> Floats:
         n_states = self.size("state")
@@ -162,10 +148,10 @@ class Specification:
         return chosen / np.count_nonzero(chosen)
 
     def _fill(self, statement: _Statement) -> None:
-        keyword, fields, words, line = statement
+        keyword, fields, words, line, _ = statement
         if not self.tables:
             self._open_tables()
-        table, axes = self.tables[keyword], _AXES[keyword]
+        table, axes = self.tables[keyword], AXES[keyword]
         if not words and len(fields) > 3:  # some writers put a colon before the number
             fields, words = fields[:-1], fields[-1:]
         if len(fields) > len(axes):
@@ -186,29 +172,25 @@ class Specification:
             table.set_block(where, np.flatnonzero(values), values[values != 0], line)
 
     def _open_tables(self) -> None:
-        shapes = {keyword: (*map(self.size, axes),) for keyword, axes in _AXES.items()}
+        shapes = {keyword: (*map(self.size, axes),) for keyword, axes in AXES.items()}
         require_memory(math.prod(shapes["T"][:2]) * _BYTES_PER_PAIR, "A model of so many pairs")
         if math.prod(shapes["R"]) >= 2**63:
             raise ModelError("there are too many states, actions and observations to number.")
         self.tables = {keyword: Rules(shape) for keyword, shape in shapes.items()}
 
 
-def _statements(
-    text: str, file: str, heads: re.Pattern[str], line: int = 1
-) -> Iterator[_Statement | _Run]:
+def _statements(text: str, file: str, line: int = 1) -> Iterator[_Statement]:
     previous = 0
-    for head, following in pairwise(chain([None], heads.finditer(text), [None])):
-        words = text[head.end() if head else 0 : following.start() if following else None].split()
+    for head, following in pairwise(chain([None], _HEAD.finditer(text), [None])):
+        end = following.start() if following else None
+        words = text[head.end() if head else 0 : end].split()
         if head is None:
             if words:
                 raise ModelError(f"{file}: found {words[0][:40]!r}; expected `discount:` or such.")
             continue
         line, previous = line + text.count("\n", previous, head.start()), head.start()
-        if head.lastgroup == "run":
-            yield _Run(head[0], line)
-        else:
-            fields = (head["fields"] or "").replace(":", " ").split()
-            yield _Statement(head["table"] or head["setting"], fields, words, line)
+        fields = (head["fields"] or "").replace(":", " ").split()
+        yield _Statement(head["table"] or head["setting"], fields, words, line, end)
 
 
 def _number(words: list[str]) -> float:
