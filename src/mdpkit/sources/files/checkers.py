@@ -11,7 +11,7 @@ from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.draft import Draft, Rewards
 from mdpkit.model.names import ordered_names
 from mdpkit.runtime.memory import require_memory
-from mdpkit.sources.drafting import positions_in
+from mdpkit.sources.drafting import joined_keys, positions_in
 
 POMDP_NOTE = "This file is a POMDP. This is its underlying MDP, in which the state can be seen."
 _KINDS = {
@@ -92,26 +92,31 @@ def named_actions(
     if not any(labels):
         return numbered_actions(choices)
 
-    def spelt(with_number: Bools) -> tuple[list[str], Ints]:
-        keys = codes.astype(np.int64) << 32 | np.where(with_number, choices + 1, 0)
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        parts = [(labels[key >> 32], (key & 0xFFFFFFFF) - 1) for key in distinct.tolist()]
-        texts = [label if k < 0 else f"{label}#{k}" if label else str(k) for label, k in parts]
-        names = list(dict.fromkeys(texts))
-        return names, positions_in(texts, names)[inverse]
+    def spelt(numbered: Ints) -> tuple[Sequence[Any], Ints]:
+        """Only the `numbered` rows, which are often few, need sorting."""
+        own = joined_keys(codes[numbered], choices[numbered])
+        added, inverse = np.unique(own, return_inverse=True)
+        parts = [(code, -1) for code in range(len(labels))]
+        parts += [divmod(key, 2**32) for key in added.tolist()]
+        keys, positions = codes.astype(np.intp), np.zeros(len(parts), np.int32)
+        keys[numbered] = len(labels) + inverse
+        used = sorted(np.flatnonzero(np.bincount(keys)).tolist(), key=parts.__getitem__)
+        pieces = ((labels[code], k) for code, k in map(parts.__getitem__, used))
+        texts = [label if k < 0 else f"{label}#{k}" if label else str(k) for label, k in pieces]
+        numerals = all(t.isdecimal() and len(t) < 19 and str(int(t)) == t for t in texts)
+        names: Sequence[Any] = [*map(int, texts)] if numerals else texts
+        positions[used] = positions_in(names, actions := ordered_names(names))
+        return actions, positions.take(keys)
 
-    unlabelled = np.array([not label for label in labels])[codes]
-    names, row_actions = spelt(unlabelled)
-    pairs = row_states.astype(np.int64) * len(names) + row_actions
-    if not (pairs[1:] > pairs[:-1]).all():
+    unlabelled = np.array([not label for label in labels]).take(codes)
+    actions, row_actions = spelt(np.flatnonzero(unlabelled))
+    rising = (row_states[1:] == row_states[:-1]) & (row_actions[1:] > row_actions[:-1])
+    if not (rising | (row_states[1:] > row_states[:-1])).all():
+        pairs = joined_keys(row_states, row_actions)
         _, inverse, counts = np.unique(pairs, return_inverse=True, return_counts=True)
         if counts.max() > 1:
-            names, row_actions = spelt(unlabelled | (counts[inverse] > 1))
-    if not all(name.isdecimal() and len(name) < 19 and str(int(name)) == name for name in names):
-        return tuple(names), row_actions
-    numbers = [*map(int, names)]
-    actions = ordered_names(numbers)
-    return actions, positions_in(numbers, actions)[row_actions]
+            return spelt(np.flatnonzero(unlabelled | (counts[inverse] > 1)))
+    return actions, row_actions
 
 
 def completed(
@@ -123,7 +128,9 @@ def completed(
     """`draft`, starting in the initial states and paying the first reward structure."""
     notes = list(notes)
     for name, (of_states, *_) in structures.items():
-        paying = np.zeros(len(draft.states), bool) if of_states is None else of_states != 0
+        if of_states is None:
+            continue
+        paying = of_states != 0
         paying[draft.row_states] = False
         if paying.any():
             raise ModelError(

@@ -91,7 +91,7 @@ def _checked_system(archive: Archive) -> Any:
 def _actions(
     archive: Archive, count: int, state_ptr: Ints, row_states: Ints
 ) -> tuple[Sequence[Any], Ints]:
-    choices = np.arange(len(row_states)) - state_ptr[row_states]
+    choices = np.arange(len(row_states)) - state_ptr.take(row_states)
     if not count:
         return checkers.numbered_actions(choices)
     codes = archive.array("actions/choices/values.bin", "<u4", len(row_states))
