@@ -13,7 +13,7 @@ from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.sources.table.cells import is_blank, parse_number
 from mdpkit.sources.table.columns import is_numeric
-from mdpkit.sources.table.numbering import coded_series
+from mdpkit.sources.table.numbering import as_array, coded_series
 from mdpkit.sources.table.rows import HEADER, Coded, Table, as_number, listed_place, row_places
 
 _TWO_READINGS = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # 1,234 and 1.234
@@ -73,7 +73,7 @@ class FrameTable(Table):
     def numbers(self, position: int) -> Floats:
         column = self.cells[position]
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-            return column.cast(pl.Float64).to_numpy()
+            return as_array(column.cast(pl.Float64))
         if column.dtype != pl.Object:
             return self._typed_numbers(_typed(column))
         numbers = np.array(

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from mdpkit.model.arrays import Ints, pointers
 from mdpkit.model.names import ordered_names
+from mdpkit.runtime.threads import each_in_parallel, equal_ranges, over, useful_threads
 from mdpkit.sources.drafting import positions_in
 from mdpkit.sources.table.cells import tidy_name
 from mdpkit.sources.table.rows import Coded, coded_objects
@@ -20,7 +22,7 @@ _UNSEEN = 2**60
 
 
 class _Runs(NamedTuple):
-    """A column with each run of equal cells listed once. Without `lengths`, runs are cells."""
+    """A column with runs of equal cells listed once. Without `lengths`, runs are cells."""
 
     cells: pl.Series
     lengths: Ints | None = None
@@ -47,6 +49,18 @@ def coded_series(columns: Sequence[pl.Series], typed_in: bool) -> Coded:
     return Coded(names, [*map(_Runs.spread, runs, codes)])
 
 
+def as_array(column: pl.Series) -> NDArray[Any]:
+    """Floats, or integers with no nulls. Polars would join the chunks several times slower."""
+    if column.n_chunks() < 2:
+        return column.to_numpy()
+    chunks = [chunk.to_numpy() for chunk in column.get_chunks()]
+    whole = np.empty(len(column), chunks[0].dtype)
+    places = np.split(whole, np.cumsum([*map(len, chunks[:-1])]))
+    pairs = [*zip(places, chunks, strict=True)]
+    each_in_parallel(lambda pair: np.copyto(*pair), pairs, useful_threads(len(whole)))
+    return whole
+
+
 def _plain(names: pl.Series) -> pl.Series:
     """Whole numbers as Int64, and categories as text."""
     if names.dtype in (pl.Categorical, pl.Enum):
@@ -63,8 +77,9 @@ def _plain(names: pl.Series) -> pl.Series:
 def _runs(column: pl.Series) -> _Runs:
     if len(column) < _SAMPLE or len(column.head(_SAMPLE).rle()) > _SAMPLE / 2:
         return _Runs(column)
-    lengths, cells = column.rle().struct.unnest()
-    return _Runs(cells, lengths.cast(pl.Int64).to_numpy())
+    parts = equal_ranges(len(column), useful_threads(len(column)))  # which may cut a run in two
+    lengths, cells = pl.concat(over(parts, lambda a, b: column[a:b].rle())).struct.unnest()
+    return _Runs(cells, as_array(lengths.cast(pl.Int64)))
 
 
 def _on_all_cores(column: pl.Series, *expressions: pl.Expr) -> pl.DataFrame:
@@ -79,7 +94,7 @@ def _spelt_integers(columns: Sequence[pl.Series]) -> list[pl.Series] | None:
             return None
         number, length = pl.first().cast(pl.Int32, strict=False), pl.first().str.len_bytes()
         numbers, lengths = _on_all_cores(text, number, length.alias("length"))
-        values = numbers.drop_nulls().to_numpy()
+        values = as_array(numbers.drop_nulls())
         powers = range(1, len(str(values.max(initial=0))))
         digits = len(values) + sum(np.count_nonzero(values >= 10**power) for power in powers)
         if numbers.null_count() > text.null_count() or lengths.cast(pl.Int64).sum() != digits:
@@ -89,7 +104,7 @@ def _spelt_integers(columns: Sequence[pl.Series]) -> list[pl.Series] | None:
 
 
 def _coded_integers(columns: Sequence[pl.Series]) -> Coded:
-    values = [column.drop_nulls().to_numpy() for column in columns]
+    values = [as_array(column.drop_nulls()) for column in columns]
     low = min((int(part.min()) for part in values if len(part)), default=0)
     span = max((int(part.max()) for part in values if len(part)), default=-1) - low + 1
     names: Sequence[Any]
@@ -117,35 +132,34 @@ def _with_blanks(codes: Ints, column: pl.Series) -> Ints:
 
 
 def _coded_text(columns: Sequence[_Runs], typed_in: bool) -> Coded:
-    spellings, codes = pl.Series(dtype=pl.String), []
+    known, codes = pl.Enum(columns[0].cells.head(_SAMPLE).drop_nulls().unique()), []
     for column in columns:
-        spellings, numbered = _numbered(column.cells, spellings)
+        known, numbered = _numbered(column.cells, known)
         codes.append(numbered)
-    names = _tidy_names(spellings.to_list()) if typed_in else spellings.to_list()
+    names = _tidy_names(known.categories) if typed_in else known.categories.to_list()
     first_seen = [
-        _first_rows(column, numbered, len(spellings)) * len(columns) + side
+        _first_rows(column, numbered, len(names)) * len(columns) + side
         for side, (column, numbered) in enumerate(zip(columns, codes, strict=True))
     ]
-    seen = dict.fromkeys(map(names.__getitem__, np.min(first_seen, axis=0).argsort().tolist()))
-    seen.pop(None, None)
-    ordered = ordered_names(seen)
+    seen = map(names.__getitem__, np.min(first_seen, axis=0).argsort().tolist())
+    ordered = ordered_names(name for name in seen if name is not None)
     moved = positions_in([*names, None], [None, *ordered]) - 1
     return Coded(ordered, [moved[numbered] for numbered in codes])
 
 
-def _numbered(cells: pl.Series, known: pl.Series) -> tuple[pl.Series, Ints]:
+def _numbered(cells: pl.Series, known: pl.Enum) -> tuple[pl.Enum, Ints]:
     """`known` with the other spellings in `cells` added, and each cell's position in that."""
     positions = _positions(cells, known)
     if positions.null_count() > cells.null_count():
         unknown = positions.is_null() & cells.is_not_null()
         others = cells.filter(unknown)
-        known = pl.concat([known, others.unique()])
+        known = pl.Enum(pl.concat([known.categories, others.unique()]))
         positions = positions.scatter(unknown.arg_true(), _positions(others, known))
-    return known, positions.fill_null(-1).to_numpy()
+    return known, as_array(positions.fill_null(-1))
 
 
-def _positions(cells: pl.Series, known: pl.Series) -> pl.Series:
-    position = pl.first().cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32)
+def _positions(cells: pl.Series, known: pl.Enum) -> pl.Series:
+    position = pl.first().cast(known, strict=False).to_physical().cast(pl.Int32)
     return _on_all_cores(cells, position).to_series()
 
 
@@ -160,9 +174,11 @@ def _first_rows(column: _Runs, codes: Ints, n_names: int) -> Ints:
     return rows[:-1]
 
 
-def _tidy_names(spellings: list[str]) -> list[Any]:
+def _tidy_names(spellings: pl.Series) -> list[Any]:
     """With None for a blank."""
-    names = [*map(tidy_name, spellings)]
+    names = spellings.to_list()
+    for at in spellings.str.contains("^[ ']| $|[^ -~]").arg_true():  # the others are tidy
+        names[at] = tidy_name(names[at])
     if all(_INTEGER.fullmatch(name) for name in names if name):
         return [int(name) if name else None for name in names]
     return [name or None for name in names]

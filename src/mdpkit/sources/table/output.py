@@ -69,18 +69,16 @@ def _write_delimited(frame: pl.DataFrame, path: Path, separator: str) -> None:
     kinds = pl.String, pl.Categorical, pl.Enum
     texts = [column.cast(pl.String) for column in frame if column.dtype in kinds]
     plain = all(not text.str.contains(r"[^\x00-\x7f]").any() for text in texts)
-    guarded = frame.with_columns(
-        ("'" + text.str.strip_chars_start())
-        .zip_with(_runs(text).fill_null(False), text)
-        .alias(text.name)
-        for text in texts
-    )
+    guarded = frame.with_columns(map(_guarded, texts))
     guarded.write_csv(path, separator=separator, include_bom=not plain)  # Excel needs the mark
 
 
-def _runs(text: pl.Series) -> pl.Series:
+def _guarded(text: pl.Series) -> pl.Series:
     stripped = text.str.strip_chars_start()
-    return stripped.str.contains(FORMULA) & ~stripped.str.contains(r"^-[0-9]+(\.[0-9]+)?$")
+    if not (runs := stripped.str.contains(FORMULA)).any():
+        return text
+    runs &= ~stripped.str.contains(r"^-[0-9]+(\.[0-9]+)?$")
+    return ("'" + stripped).zip_with(runs.fill_null(False), text).alias(text.name)
 
 
 def _write_workbook(frame: pl.DataFrame, path: Path) -> None:

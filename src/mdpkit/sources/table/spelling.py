@@ -5,6 +5,7 @@ import string
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from mdpkit.sources.twins import Twins
@@ -20,15 +21,16 @@ _FILLER = re.compile(
 _PASTED = re.compile(r"</?[a-z]+>|&nbsp;|\x1b\[[\d;]*m|[\0\t\n].*", re.DOTALL)  # along with a name
 _WRAPPING = re.compile(r"np\.\w+(?=\()|[()\[\]'\"]")
 _NUMBER = re.compile(r"(-?\d{1,99}(?:\.\d+)?(?:e[-+]?\d+)?)", re.IGNORECASE)
-_NOISY = re.compile(r"\.\d{12}|\de-[1-9]\d", re.IGNORECASE)  # what arithmetic leaves of a decimal
+_NOISY = re.compile(r"\.\d{12}|-(?<=\d[eE]-)[1-9]\d")  # what arithmetic leaves of a decimal
 
 
 def misspellings(suspects: Sequence[Any], living: Sequence[Any]) -> dict[Any, Any]:
     """For each of `suspects` that looks like a slip for another name in `living`, that name."""
     doubted = set(suspects)
     living = sorted(living, key=doubted.__contains__, reverse=True)  # the last of equals is kept
-    by_gist = {_gist(name): name for name in living}
-    found = {name: meant for name in suspects if (meant := by_gist.get(_gist(name), name)) != name}
+    gist = lru_cache(None, typed=True)(_gist)  # most suspects are among the living
+    by_gist = {gist(name): name for name in living}
+    found = {name: meant for name in suspects if (meant := by_gist.get(gist(name), name)) != name}
     worded = [name for name in suspects if isinstance(name, str) and _WORD.search(name)]
     by_text = {name.casefold(): name for name in living if isinstance(name, str)}
     letters = set(string.ascii_lowercase).union(*_WORD.findall(" ".join([*by_text][-20:])))
@@ -66,7 +68,7 @@ def _gist(name: Any) -> str:
     text = str(name).casefold()
     if text[:1] in "([" and text[-1:] in ")]" and len(text) > 2:
         parts = _WRAPPING.sub("", text).split("," if "," in text else None)
-        return f"({','.join(_gist(part.strip()) for part in parts if part.strip())})"
+        return f"({','.join(map(_part_gist, filter(None, map(str.strip, parts))))})"
     if text.removesuffix(".")[-1:].isdigit() and not text[0].isalpha() and len(text) < 16:
         with suppress(ValueError):
             return repr(float(text))
@@ -74,6 +76,9 @@ def _gist(name: Any) -> str:
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return text if text.isalnum() else _FILLER.sub("", text)
+
+
+_part_gist = lru_cache(2**12)(_gist)  # a variable's few values recur in many tuples
 
 
 def _corrections(text: str, letters: set[str]) -> Iterator[str]:
