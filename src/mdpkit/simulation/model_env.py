@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
+from operator import add, itemgetter
 from typing import Any
 from weakref import WeakSet
 
@@ -64,6 +65,7 @@ class ModelEnv(gymnasium.Env[int, int]):
         self.observation_space: Any = Discrete(mdp.n_states)
         self.action_space: Any = Discrete(mdp.n_actions)
         self._starts = self.initial_state_distrib.cumsum()
+        self._full_mask = np.ones(mdp.n_actions, np.int8)
         self._state: int | None = None
         self._owed = 0.0  # the reward of a terminal state in which the episode began
         self._remembered: dict[tuple[int, int], tuple[list[float], list[Outcome]]] = {}
@@ -79,7 +81,8 @@ class ModelEnv(gymnasium.Env[int, int]):
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        if not self.action_space.contains(action):
+        usual = type(action) in (int, np.int64) and 0 <= action < self.mdp.n_actions
+        if not (usual or self.action_space.contains(action)):
             raise ModelError(
                 f"The action is {action!r}; give a position in the model's actions, from 0 to "
                 f"{self.mdp.n_actions - 1}."
@@ -87,8 +90,9 @@ class ModelEnv(gymnasium.Env[int, int]):
         pair = self._state, int(action)
         if (known := self._remembered.get(pair)) is None:
             outcomes = self._outcomes(*pair)
-            self._warn_if_absent(*pair)
-            known = [*accumulate(outcome[0] for outcome in outcomes)], outcomes
+            if not self._has_every_action(self._state):
+                self._warn_if_absent(*pair)
+            known = [*accumulate(map(itemgetter(0), outcomes))], outcomes
             if len(self._remembered) < _MOST_REMEMBERED:
                 self._remembered[pair] = known
         _, state, reward, ended = known[1][self._draw(known[0])]
@@ -124,31 +128,36 @@ class ModelEnv(gymnasium.Env[int, int]):
         }
 
     def _outcomes(self, state: int, action: int) -> list[Outcome]:
-        mdp = self.mdp
-        first, last = mdp.rows.state_ptr[state : state + 2]
+        mdp, ended, owed = self.mdp, self.mdp.rows.terminal.item, self.mdp.terminal_rewards
+        first, last = mdp.rows.state_ptr[state : state + 2].tolist()
         if first == last:
             return [(1.0, state, 0.0, True)]
-        row = first + (mdp.row_actions[first:last] == action).argmax()
+        offered = mdp.row_actions[first:last].tolist()
+        row = first + (offered.index(action) if action in offered else 0)
         outcomes: list[Outcome] = []
         for rows, rewards in (mdp.rows, mdp.entry_rewards), (mdp.endings, mdp.ending_rewards):
-            if rows is not None and rows.row_ptr[row] < rows.row_ptr[row + 1]:
-                own = slice(*rows.row_ptr[row : row + 2])
-                targets = rows.targets[own]
+            if rows is not None:
+                own = slice(*rows.row_ptr[row : row + 2].tolist())
+                targets = rows.targets[own].tolist()
                 paid = (
-                    np.full(len(targets), mdp.row_rewards[row]) if rewards is None else rewards[own]
+                    repeat(mdp.row_rewards.item(row)) if rewards is None else rewards[own].tolist()
                 )
-                if mdp.terminal_rewards is not None:
-                    paid = paid + mdp.terminal_rewards[targets]
-                ends = mdp.rows.terminal[targets] | (rows is mdp.endings)
-                parts = rows.probabilities[own], targets, paid, ends
-                outcomes += zip(*(part.tolist() for part in parts), strict=True)
+                if owed is not None:
+                    paid = map(add, paid, map(owed.item, targets))
+                ends = repeat(True) if rows is mdp.endings else map(ended, targets)
+                outcomes += zip(rows.probabilities[own].tolist(), targets, paid, ends, strict=False)
         return outcomes
 
     def _draw(self, cumulative: Any) -> int:
         return bisect_right(cumulative, self.np_random.random() * cumulative[-1])
 
     def _info(self, state: int) -> dict[str, Any]:
-        return {"action_mask": action_mask(self.mdp, state)}
+        full = self._has_every_action(state)
+        return {"action_mask": self._full_mask.copy() if full else action_mask(self.mdp, state)}
+
+    def _has_every_action(self, state: int) -> bool:
+        first_row = self.mdp.rows.state_ptr.item
+        return bool(first_row(state + 1) - first_row(state) == len(self._full_mask))
 
 
 def cell_of(mdp: MDP, state: int) -> tuple[int, int] | None:
