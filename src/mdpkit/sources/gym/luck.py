@@ -52,10 +52,10 @@ class Luck:
 
     def force(self, word: int) -> None:
         """Make the next few draws all extreme."""
-        key = self.generator.integers(2**32, size=624, dtype=np.uint32)
-        key[:_FORCED_WORDS] = word
+        key = self.generator.integers(2**32, size=624, dtype=np.uint32).tolist()  # quicker to set
+        key[:_FORCED_WORDS] = [word] * _FORCED_WORDS
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 0}}
-        random.setstate((3, (*key.tolist(), 0), None))
+        random.setstate((3, (*key, 0), None))
 
     def watch_others(self) -> Callable[[], bool]:
         """A test of whether a generator out of reach, such as a module's, is drawn from now on."""

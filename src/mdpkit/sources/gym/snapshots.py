@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from itertools import pairwise
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -89,18 +89,20 @@ class Rewinder:
         self._numbers: dict[int, int] = {}  # its place there, by the object's id
         self._alive: list[Any] = []  # so that no id is used again
         self._interned: dict[bytes, bytes] = {}
+        self._latest: dict[Place, bytes] = {}
+        self._shared: set[int] = set()  # the ids of what a snapshot holds as it is
+        self._copied = {list, tuple, dict, np.ndarray}  # and the other types, as they are met
         for layer in everything:
             self._keep(layer, layer)
         self._constants: dict[Place, tuple[Any, bytes]] = {}
-        self._shared: set[int] = set()
         self.pristine = self.snapshot()
         self.restore(self.pristine)
         self._share_large(varying)
         self._restores, self._next_check = 0, 1
 
     def snapshot(self) -> Snapshot:
-        plain, packed, file = [], {}, io.BytesIO()
-        pickler, start = _Pickler(file, self), 0  # one for all, so that aliases stay aliases
+        plain, packed, written = [], {}, list[bytes]()
+        pickler = _Pickler(written, self)  # one for all, so that aliases stay aliases
         for layer, attributes in enumerate(self._attributes):
             plain.append(held := attributes.copy())
             for name, value in attributes.items():
@@ -111,9 +113,11 @@ class Rewinder:
                     continue
                 del held[name]
                 pickler.dump(value)
-                file.seek(start)
-                data = file.read()
-                packed[layer, name], start = self._interned.setdefault(data, data), file.tell()
+                data, place = b"".join(written), (layer, name)
+                written.clear()
+                if data != self._latest.get(place):  # comparing is far quicker than hashing
+                    self._latest[place] = self._interned.setdefault(data, data)
+                packed[place] = self._latest[place]
         return Snapshot(plain, packed)
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -148,15 +152,15 @@ class Rewinder:
                 self._shared.add(id(value))
 
     def _pickled(self, value: Any) -> bytes:
-        _Pickler(file := io.BytesIO(), self).dump(value)
-        return file.getvalue()
+        _Pickler(written := list[bytes](), self).dump(value)
+        return b"".join(written)
 
     def number_of(self, thing: Any) -> int | None:
         """The place of what stands for `thing`; None if it is to be copied."""
         if (number := self._numbers.get(id(thing))) is not None:
             return number
         kind = type(thing)
-        if kind in (list, tuple, dict, np.ndarray):
+        if kind in self._copied:
             return None
         if (own := self.luck.stand_in(thing)) is not None:
             return self._numbers[id(own)] if id(own) in self._numbers else self._keep(own, own)
@@ -165,11 +169,15 @@ class Rewinder:
             space._np_random = self.luck.generator
             return self._keep(thing, space)
         constant = kind.__module__.startswith(_NEVER_COPIED_FROM) or kind.__name__ == "EnvSpec"
-        return self._keep(thing, thing) if constant or isinstance(thing, _NEVER_COPIED) else None
+        if constant or isinstance(thing, _NEVER_COPIED):
+            return self._keep(thing, thing)
+        self._copied.add(kind)
+        return None
 
     def _keep(self, thing: Any, stand_in: Any) -> int:
         self._numbers[id(thing)] = self._numbers[id(stand_in)] = len(self._kept)
         self._alive.append(thing)
+        self._shared.add(id(stand_in))
         self._kept.append(stand_in)
         return len(self._kept) - 1
 
@@ -184,8 +192,8 @@ def _kept(number: int) -> Any:
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, rewinder: Rewinder) -> None:
-        super().__init__(file, protocol=4)
+    def __init__(self, written: list[bytes], rewinder: Rewinder) -> None:
+        super().__init__(SimpleNamespace(write=written.append), protocol=4)
         self._rewinder = rewinder
 
     def reducer_override(self, thing: Any) -> Any:
