@@ -70,8 +70,8 @@ def unknown_name(kind: str, name: Any, names: Iterable[Any]) -> str:
     if isinstance(names, Combinations) and (stray := names.stray_part(name)):
         return f"There is no {kind} {name!r}: {stray}."
     known = [str(known) for known in islice(names, 5000)]
-    close = difflib.get_close_matches(name, known, n=1) if isinstance(name, str) else []
-    if close and not name.isdecimal():
+    word = isinstance(name, str) and not name.isdecimal()
+    if word and (close := difflib.get_close_matches(name, known, n=1)):
         return f"There is no {kind} {name!r}. Did you mean {close[0]!r}?"
     listed = ", ".join(known[:8]) + (", ..." if len(known) > 8 else "")
     return f"There is no {kind} {name!r}. The model has: {listed or 'none'}."

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate, repeat
 from operator import add, itemgetter
 from typing import Any
@@ -17,6 +16,7 @@ from mdpkit.model.agents import action_mask
 from mdpkit.model.arrays import frozen
 from mdpkit.model.centring import centred
 from mdpkit.model.mdp import MDP
+from mdpkit.runtime.caching import cached_property
 from mdpkit.sources.counts import checked_count
 
 Outcome = tuple[float, int, float, bool]  # probability, next state, reward, terminated

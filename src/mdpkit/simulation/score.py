@@ -3,12 +3,12 @@
 import math
 import textwrap
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from mdpkit.model.arrays import Bools, Floats, Ints, frozen
 from mdpkit.model.metadata import Metadata
+from mdpkit.runtime.caching import cached_property
 from mdpkit.simulation.episodes import Episode
 
 CONFIDENCE = 0.95

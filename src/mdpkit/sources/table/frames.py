@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import polars as pl
 
 from mdpkit.errors import ModelError
 from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.runtime.caching import cached_property
 from mdpkit.sources.table.cells import is_blank, parse_number
 from mdpkit.sources.table.columns import is_numeric
 from mdpkit.sources.table.numbering import as_array, coded_series

@@ -4,12 +4,12 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.memory import require_memory
 
 ANY, UNKNOWN = -1, -2  # as positions
