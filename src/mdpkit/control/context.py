@@ -29,7 +29,8 @@ class Context(NamedTuple):
     ) -> "Context":
         """Start the clock."""
         monitor = Monitor([], [], callback, lambda values: values)
-        return cls(settings, Budget(Deadline(settings.time_limit)), monitor)
+        vectors = HOST if settings.threads is None else Vectors.on_host(settings.threads)
+        return cls(settings, Budget(Deadline(settings.time_limit)), monitor, vectors)
 
     def operator(self, equation: Equation, graph: Graph | None = None) -> Operator:
         return self.kind(equation, self.vectors, self.settings.threads, graph)

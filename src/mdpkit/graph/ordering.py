@@ -18,6 +18,7 @@ class Ordering(NamedTuple):
     states: Ints
     position: Ints  # of each state in `states`
     bounds: Ints  # component c is states[bounds[c]:bounds[c + 1]]
+    stale: Bools  # by position: whether a sweep may read the state before it updates it; 1 spare
 
 
 def sweep_order(graph: Graph, appeal: Floats) -> Ordering:
@@ -30,12 +31,11 @@ def sweep_order(graph: Graph, appeal: Floats) -> Ordering:
     rows, n = graph.rows, graph.rows.n_states
     labels, finished = components(rows)
     count = int(labels[finished[-1]]) + 1
-    order = Ordering(np.empty(n, np.int32), np.empty(n, np.int32), np.zeros(count + 2, np.int64))
-    _group(labels, finished, *order)
-    order = order._replace(bounds=order.bounds[:-1])
+    states, position = np.empty(n, np.int32), np.empty(n, np.int32)
+    _group(labels, finished, states, position, bounds := np.zeros(count + 2, np.int64))
+    order = Ordering(states, position, bounds[:-1], np.zeros(n + 1, bool))
     two_way, roots = np.zeros(count, bool), np.full(count, -1, np.int32)
-    share, stale = tuning.ONE_WAY_SHARE, np.zeros(n, bool)
-    if count < n and _find_two_way(*rows.structure, labels, *order, share, stale, two_way):
+    if count < n and _find_two_way(*rows.structure, labels, *order, tuning.ONE_WAY_SHARE, two_way):
         leaves = np.zeros(count, bool)
         _choose_roots(*rows.structure, rows.ending, appeal, labels, two_way, roots, leaves)
         _order_backwards(*graph.entering, rows.row_states, labels, roots, *order)
@@ -98,24 +98,25 @@ def _find_two_way(
     states: Ints,
     position: Ints,
     bounds: Ints,
-    share: float,
     stale: Bools,
+    share: float,
     two_way: Bools,
 ) -> bool:
     for state in range(len(labels)):
         label = labels[state]
-        if bounds[label + 1] - bounds[label] > 2:
-            entry, end = row_ptr[state_ptr[state]], row_ptr[state_ptr[state + 1]]
+        if bounds[unsigned(label + 1)] - bounds[unsigned(label)] > 1:
+            entry = row_ptr[unsigned(state_ptr[state])]
+            end, own = row_ptr[unsigned(state_ptr[state + 1])], position[state]
             while entry < end:
                 place = position[unsigned(targets[unsigned(entry)])]
-                stale[unsigned(place)] |= place > position[state]
+                stale[unsigned(place if place > own else len(labels))] = True
                 entry += 1
     found = False
     for label in range(len(two_way)):
         count = 0
         for place in range(bounds[label], bounds[label + 1]):
             count += stale[unsigned(place)]
-        two_way[label] = count > share * (bounds[label + 1] - bounds[label])
+        two_way[label] = count > max(share * (bounds[label + 1] - bounds[label]), 1)
         found |= two_way[label]
     return found
 
@@ -156,10 +157,12 @@ def _order_backwards(
     states: Ints,
     position: Ints,
     bounds: Ints,
+    stale: Bools,
 ) -> None:
     for label, root in enumerate(roots):
         if root < 0:
             continue
+        stale[bounds[label] : bounds[label + 1]] = True
         head, tail = bounds[label], bounds[label] + 1
         states[head], position[root], labels[root] = root, head, -1
         while tail < bounds[label + 1]:

@@ -22,6 +22,14 @@ _SHORT = 4096  # a copy of so few numbers costs less than a second pass
 class Vectors:
     xp: Any = np
     distributed = False  # whether other processes hold the other states
+    threads: int | None = None
+
+    @staticmethod
+    def on_host(threads: int | None) -> "Vectors":
+        """With no more than so many `threads`."""
+        vectors = Vectors()
+        vectors.threads = threads
+        return vectors
 
     def greatest(self, *numbers: float) -> list[float]:
         """Each number's greatest value over all processes."""
@@ -50,9 +58,9 @@ class Vectors:
         return frozen(array)
 
     def minus(self, first: Any, second: Any) -> Floats:
-        """On all cores, since even touching new memory is slow. Either may be a number."""
+        """On several cores, since even touching new memory is slow. Either may be a number."""
         n = len(second if isinstance(first, float) else first)
-        if (threads := useful_threads(n // tuning.VECTOR_SPEED)) == 1 or self.xp is not np:
+        if len(ranges := self._ranges(n)) == 1 or self.xp is not np:
             return first - second  # type: ignore[no-any-return]
         difference = np.empty(n)
 
@@ -61,7 +69,7 @@ class Vectors:
             with np.errstate(all="ignore"):
                 np.subtract(left, right, difference[slice(*ends)])
 
-        in_parallel(part, equal_ranges(n, threads))
+        in_parallel(part, ranges)
         return difference
 
     def record(
@@ -71,11 +79,11 @@ class Vectors:
         Return the product of that with each of the `changes`.
         """
         given = read_only(before), read_only(after), level, result, changes, slot
-        return self.total(sum(over(_ranges(changes), _record, *given)))
+        return self.total(sum(over(self._ranges(len(result), len(changes)), _record, *given)))
 
     def combination(self, lines: Any, weights: Floats) -> Floats:
         combined = np.empty(lines.shape[1])
-        over(_ranges(lines), _combine, read_only(lines), weights, combined)
+        over(self._ranges(len(combined), len(lines)), _combine, read_only(lines), weights, combined)
         return combined
 
     def largest(self, numbers: Any) -> float:
@@ -99,6 +107,9 @@ class Vectors:
         least, greatest = self.extremes(numbers)
         return max(greatest, -least, 0.0)
 
+    def _ranges(self, n: int, lines: int = 1) -> Ranges:
+        return equal_ranges(n, useful_threads(n * lines // tuning.VECTOR_SPEED, self.threads))
+
 
 HOST = Vectors()
 
@@ -107,10 +118,6 @@ def _greatest(numbers: Any) -> Any:
     """On a short array, `argmax` takes a fifth of the time of `max`. It finds a NaN too."""
     short = type(numbers) is np.ndarray and numbers.size < _SHORT
     return numbers.item(numbers.argmax()) if short else numbers.max()
-
-
-def _ranges(lines: Floats) -> Ranges:
-    return equal_ranges(lines.shape[1], useful_threads(lines.size // tuning.VECTOR_SPEED))
 
 
 @kernel

@@ -28,7 +28,8 @@ class Anderson:
         """The next values to try, given that the iteration took `before` to `after` - `level`."""
         vectors, slot = self._vectors, self._count % self._slots
         if self._changes is None:
-            self._changes, self._results = vectors.xp.empty((2, self._slots, len(after)))
+            self._changes = vectors.xp.empty((self._slots, len(after)))
+            self._results = vectors.xp.empty(self._changes.shape)
         used, result = min(self._count + 1, self._slots), self._results[slot]
         products = vectors.record(before, after, level, result, self._changes[:used], slot)
         self.refusals, size = self.refusals + 1, products[slot]

@@ -105,7 +105,7 @@ class Proposer:
                 continue
             if phase in (Phase.IN_PLACE, Phase.LAST):  # a backup is as large as three vectors
                 start = Proposal(starting_values(operator, start))
-                operator.drop_cache()
+            operator.drop_cache()
             self.phase = phase if phase > Phase.SYNCHRONOUS else self.phase
             start = self._run(phase, operator, start, rule, context, rival)
             if start.status is not Status.SLOW or operator.work_done > last_work:

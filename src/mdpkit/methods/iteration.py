@@ -181,7 +181,8 @@ def iterate(
         if values is None:
             status = status or (Status.STOPPED if context.exhausted() else Status.REACHED)
             return Proposal(backup.values, backup.policy, backup, status)
-        backup = backup.then(centred(operator, values))
+        values = centred(operator, values)  # which frees the others
+        backup = backup.then(values)
 
 
 def _shown(backup: Backup) -> Any:

@@ -10,6 +10,7 @@ from mdpkit.control.context import Context
 from mdpkit.methods.evaluation import Evaluation, Key, policy_key
 from mdpkit.methods.factorisation import LinearSystem
 from mdpkit.methods.gauss_seidel.in_place import InPlace
+from mdpkit.methods.gauss_seidel.in_place_kernels import Aids
 from mdpkit.methods.gauss_seidel.renumbered import Renumbering
 from mdpkit.methods.iteration import (
     Proposal,
@@ -97,8 +98,7 @@ class _Improver:
         if self._relaxing is None:
             return None
         sweeps = InPlace(operator, self._relaxing, earned, self._rule)
-        # Either aid puts values ahead of their successors', and then the greedy policy may lose.
-        sweeps.over_relaxation, sweeps.hops = 0.0, 0
+        sweeps.aids = Aids()  # so that the greedy policy earns the values, and cannot lose ground
         block = sweeps.block_size(0, len(earned))
         for number in range(tuning.RELAXING_PASSES):
             sweeps.relax(0, len(earned), block, staggered=number % 2 == 1)

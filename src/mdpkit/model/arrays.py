@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpkit.errors import ModelError
+from mdpkit.runtime import tuning
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
@@ -26,6 +27,11 @@ def frozen(array: AnyArray) -> AnyArray:
 def read_only(array: AnyArray) -> AnyArray:
     """For a kernel, which is then compiled only once. The caller's array stays as it is."""
     return frozen(array.view()) if array.flags.writeable else array
+
+
+def cached_slices(count: int) -> list[slice]:
+    """Parts of long arrays, whose temporaries stay in a cache and need no fresh memory."""
+    return [slice(first, first + tuning.SLICE) for first in range(0, count, tuning.SLICE)]
 
 
 def pointers(counts: NDArray[Any]) -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 from mdpkit.control.budget import NO_PROOF, Failure
 from mdpkit.control.context import Context
 from mdpkit.errors import setting
-from mdpkit.hardware.vectors import HOST
+from mdpkit.hardware.vectors import HOST, Vectors
 from mdpkit.model.arrays import Bools, Floats
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
@@ -136,7 +136,8 @@ class Objective(ABC):
 
     def equation(self, mdp: MDP, context: Context) -> Equation:
         """With terminal rewards as part of the rewards of the rows that lead to them."""
-        equation, on_arrival = self._plain_equation(mdp), self.terminal_rewards(mdp)
+        equation = self._plain_equation(mdp, context.vectors)
+        on_arrival = self.terminal_rewards(mdp)
         if on_arrival is not None:
             if not context.vectors.distributed:  # `spread` has done this before it renumbered
                 rows = self.transitions(mdp, on_arrival != 0)
@@ -176,8 +177,8 @@ class Objective(ABC):
     def occupancy(self, mdp: MDP, policy: Policy, start: Floats, context: Context) -> Certificate:
         return long_run.visits(self.chain(mdp, policy), self.discount, start, context)
 
-    def _plain_equation(self, mdp: MDP) -> Equation:
-        rewards = HOST.minus(0.0, mdp.row_rewards) if self.minimize else mdp.row_rewards
+    def _plain_equation(self, mdp: MDP, vectors: Vectors = HOST) -> Equation:
+        rewards = vectors.minus(0.0, mdp.row_rewards) if self.minimize else mdp.row_rewards
         averaging = mdp.averaging.get(None, AS_GIVEN)
         return Equation(self.transitions(mdp), rewards, self.discount, averaging)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpkit.graph.end_components import almost_surely_reaching, end_components
 from mdpkit.graph.quotient import merge, number_groups
+from mdpkit.hardware.vectors import HOST, Vectors
 from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.model.equation import Equation
 from mdpkit.model.mdp import MDP
@@ -50,7 +51,7 @@ class _Probability(Targeted):
     def tolerance(self, tol: float) -> Tolerance:
         return Tolerance.of_probabilities(tol)
 
-    def _plain_equation(self, mdp: MDP) -> Equation:
+    def _plain_equation(self, mdp: MDP, vectors: Vectors = HOST) -> Equation:
         return Equation(self.transitions(mdp), np.zeros(mdp.n_pairs))
 
     def _settled_rows(self, mdp: MDP, q: Certificate) -> Certificate:

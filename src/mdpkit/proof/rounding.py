@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpkit.model.arrays import EPSILON, Floats
+from mdpkit.model.arrays import EPSILON, Floats, cached_slices
 from mdpkit.operators.protocol import Affine, Operator
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
@@ -85,13 +85,14 @@ def advantages(
     Unless they are `paid`, the rewards count as 0.
     """
     results, errors = operator.advantages(values, operator.rewards if paid else None, precise)
-    errors *= up(operator.precise_errors() if precise else operator.row_error)
-    last_rounding = np.abs(results)
-    last_rounding *= (2 + spare) * EPSILON
-    errors += last_rounding
-    errors += UNDERFLOW  # which is 2^52 SMALLESTs, enough for any row
-    if paid and (reward_errors := operator.equation.averaging.errors) is not None:
-        errors += up(reward_errors)
+    relative = up(operator.precise_errors() if precise else operator.row_error)
+    reward_errors = operator.equation.averaging.errors if paid else None
+    for part in cached_slices(len(results)):
+        errors[part] *= relative if isinstance(relative, float) else relative[part]
+        errors[part] += (2 + spare) * EPSILON * np.abs(results[part])
+        errors[part] += UNDERFLOW  # which is 2^52 SMALLESTs, enough for any row
+        if reward_errors is not None:
+            errors[part] += up(reward_errors[part])
     return results, errors
 
 
@@ -105,4 +106,6 @@ def advantage_bounds(
 ) -> tuple[Floats, Floats]:
     """The least and the most that each row's advantage can be, even after one more rounding."""
     results, errors = advantages(operator, values, precise, 2, paid)
-    return results - errors, np.add(results, errors, out=errors)
+    for part in cached_slices(len(results)):
+        results[part], errors[part] = results[part] - errors[part], results[part] + errors[part]
+    return results, errors

@@ -9,6 +9,7 @@ which must never be tuned, are in `proof/rounding.py`.
 # Threads and kernels
 ENTRIES_PER_THREAD = 100_000  # below this, waking a thread costs more than it saves
 TEAM_GAIN = 4  # how much less work serves a team, whose threads stay awake between its passes
+SLICE = 2**15  # numbers that NumPy takes at once, where several steps follow each other
 CALL_WORK = 20_000  # the Python around one kernel call
 LONGEST_CALL = 200_000_000  # work between two looks at the clock
 SECONDS_PER_ELEMENT = 3e-6  # of an interpreted kernel
@@ -50,6 +51,7 @@ FACTORISATIONS = 6  # that policy iteration needs after a warm start [queue]
 BLOCK = 8192  # states whose chosen rows fit in a core's cache [lake]
 BLOCK_SWEEPS = 30  # between two improvements [lake]
 OVER_RELAXATION = 0.6  # [queue]
+MOST_RATIO = 0.9  # of the changes in two rounds, for Aitken's method [consensus]
 SURE_HOPS = 6  # states with one successor that a sweep may pass in one step [consensus]
 COMPONENT_PATIENCE = 400_000  # work on one component before its passes are accelerated
 FIRST_CALL = 200_000  # work; short even where kernels are interpreted

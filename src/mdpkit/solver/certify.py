@@ -166,7 +166,8 @@ class _Loop:
         """
         bonus = max(2 * operator.vectors.largest(residuals / scale), 1e-280)
         own = scale if isinstance(scale, float) else scale[operator.pairs.row_states]
-        pay = np.maximum(advantages / bonus, -1e30 * own)
+        pay = advantages / bonus
+        np.maximum(pay, -1e30 * own, out=pay)
         pay += own
         work = operator.work_done / 20 + 100 * operator.work + 1e7 if self._quickly else math.inf
         context = self._context.aside(tuning.WEIGHTS_EFFORT, work)

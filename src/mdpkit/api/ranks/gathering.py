@@ -49,8 +49,9 @@ def solve_on_ranks(
     failures: list[Exception] = []
     callback = context.monitor.callback
     callback = callback and partial(_guarded, callback, context.budget.deadline, failures)
+    share.ranks.threads = threads = settings.threads or threads
     shared = Context(
-        settings._replace(threads=settings.threads or threads),
+        settings._replace(threads=threads),
         context.budget,
         context.monitor._replace(callback=callback, lift=None),
         share.ranks,

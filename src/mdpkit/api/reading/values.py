@@ -10,7 +10,6 @@ import numpy as np
 from mdpkit.api.question import Asked
 from mdpkit.control.budget import Budget, Cause
 from mdpkit.control.context import Context
-from mdpkit.control.monitor import Monitor
 from mdpkit.display.words import bound_text
 from mdpkit.errors import ConvergenceError, ModelError
 from mdpkit.model.arrays import Floats
@@ -68,7 +67,7 @@ class Values:
 
     @property
     def _later(self) -> Context:
-        return Context(self._settings, Budget(self._deadline), Monitor([], [])).later()
+        return Context.begin(self._settings)._replace(budget=Budget(self._deadline)).later()
 
     @property
     def start_value(self) -> float | None:

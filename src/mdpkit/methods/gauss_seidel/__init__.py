@@ -8,6 +8,7 @@ import numpy as np
 from mdpkit.control.context import Context
 from mdpkit.methods.anderson import Anderson
 from mdpkit.methods.gauss_seidel.in_place import InPlace, Progress
+from mdpkit.methods.gauss_seidel.in_place_kernels import Aids
 from mdpkit.methods.gauss_seidel.renumbered import Renumbering
 from mdpkit.methods.iteration import (
     Proposal,
@@ -40,7 +41,7 @@ def gauss_seidel(
     relaxed = InPlace(operator, renumbering, values, rule)
     careful = operator.nearly_improper
     if careful:
-        relaxed.over_relaxation = 0.0
+        relaxed.aids = Aids(hops=relaxed.aids.hops)
     overall, budget = RateEstimate(operator), tuning.FIRST_CALL + 2 * operator.work
     target = rule.absolute if isinstance(rule.absolute, float) else 0.0
 
@@ -50,7 +51,7 @@ def gauss_seidel(
 
     def finish_component() -> Status:
         if undiscounted := operator.discount == 1:  # a front of values would overshoot by miles
-            relaxed.over_relaxation = 0.0
+            relaxed.stop_over_relaxing()
         passes = _Passes(operator, relaxed, careful or undiscounted)
         while not context.exhausted():
             progress = passes.advance()
@@ -98,7 +99,9 @@ class _Passes:
         # Settled states at the head of the order are looked at only now and then.
         whole = self._levelling or self._anderson or self._period == 1 or self._count % 8 == 7
         first = states.start if whole else self._front
-        progress = relaxed.relax(first, states.stop, self._block, self._count % 2 == 1)
+        # Where one pass may be enough, a table of the whole policy would cost more than it does.
+        sweeping = self._count > 0 or self._period > 1
+        progress = relaxed.relax(first, states.stop, self._block, self._count % 2 == 1, sweeping)
         self._count += 1
         if progress.excess <= 1:
             self.done, self._front = first == states.start, states.start
@@ -124,8 +127,8 @@ class _Passes:
             if self._careful:  # mixing may overshoot, so it is the last resort
                 wanted = count >= 256 and self.remaining > 20 * self._rate.work
             elif count >= 64 and self._rate.stuck:
-                self._relaxed.over_relaxation, self._levelling, self._anderson = 0.0, False, None
-                wanted = False
+                self._relaxed.stop_over_relaxing()
+                self._levelling, self._anderson, wanted = False, None, False
             else:
                 self._levelling = count <= 16 or self._levelling
                 wanted = self.remaining > max(2, 12 / count) * self._rate.work

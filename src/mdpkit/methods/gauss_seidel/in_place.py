@@ -33,12 +33,12 @@ class InPlace:
     ) -> None:
         floor, relative = rule.absolute, max(rule.relative, noise(operator))
         self._operator, self._copy = operator, renumbering.of(operator)
-        order, _, self.bounds = self._copy.order
+        order, _, self.bounds, self._stale = self._copy.order
         self._rows = *self._copy.rows, self._copy.rewards(operator.rewards)
         self._goal = floor[order] if isinstance(floor, np.ndarray) else np.array([floor]), relative
         self.ordered = values.take(order)
         self.component = 0  # all before it are settled
-        self.over_relaxation, self.hops = tuning.OVER_RELAXATION, tuning.SURE_HOPS
+        self.aids = kernels.Aids(tuning.OVER_RELAXATION, tuning.SURE_HOPS, tuning.MOST_RATIO)
         self.bandwidth = len(values)  # how far in the order nearly all moves go, as last measured
         self._tables = [self._new_table(min(tuning.BLOCK, len(values)))]
         self._copies: list[Floats] = []
@@ -52,6 +52,9 @@ class InPlace:
     def current(self) -> slice:
         """Where the first unsettled component lies in `ordered`."""
         return slice(int(self.bounds[self.component]), int(self.bounds[self.component + 1]))
+
+    def stop_over_relaxing(self) -> None:
+        self.aids = self.aids._replace(over_relaxation=0.0)
 
     def values(self) -> Floats:
         """The values in the equation's own order."""
@@ -68,7 +71,9 @@ class InPlace:
         self._operator.work_done += work
         return Progress(history[history >= 0].tolist(), excess)
 
-    def relax(self, first: int, last: int, block: int, staggered: bool) -> Progress:
+    def relax(
+        self, first: int, last: int, block: int, staggered: bool, sweeping: bool = True
+    ) -> Progress:
         """Give each block from `first` to `last` one round.
 
         Values cross a block's edge slowly, so `staggered` passes put the edges elsewhere. A thread
@@ -90,7 +95,7 @@ class InPlace:
         def relax_share(thread: int) -> tuple[float, float, int, int]:
             history, bounds = np.zeros(1), edges[cuts[thread] : cuts[thread + 1] + 1]
             part, excess, work = self._relax(
-                bounds, 0, 1, 2**62, vectors[thread], self._tables[thread], history
+                bounds, 0, 1, 2**62, vectors[thread], self._tables[thread], history, sweeping
             )
             return float(history[0]), excess, work, int(bounds[part]) if excess > 1 else last
 
@@ -164,15 +169,12 @@ class InPlace:
         values: Floats,
         table: kernels.Table,
         history: Floats,
+        sweeping: bool = True,
     ) -> tuple[int, float, int]:
+        sweeps = tuning.BLOCK_SWEEPS if sweeping else 0
+        trend = np.empty((2, len(table[0]) if rounds > 1 else 0))
         return kernels.relax(
-            *(bounds, part, rounds, budget, tuning.COMPONENT_PATIENCE, tuning.BLOCK_SWEEPS),
-            *(
-                (self.over_relaxation, self.hops),
-                self._copy.width,
-                *self._rows,
-                values,
-                *self._goal,
-            ),
-            *(*table, history),
+            *(bounds, part, rounds, budget, tuning.COMPONENT_PATIENCE, sweeps),
+            *(self.aids, self._copy.width, *self._rows, self._stale, values, *self._goal),
+            *(*table, trend, history),
         )

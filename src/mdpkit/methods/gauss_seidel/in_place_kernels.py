@@ -4,14 +4,23 @@ Where all rows are short, they are padded to one `width`; otherwise `width` is 0
 called with constant widths, so that the compiler unrolls their rows and no branch is mispredicted.
 """
 
-from mdpkit.model.arrays import Floats, Ints
+from typing import NamedTuple
+
+from mdpkit.model.arrays import Bools, Floats, Ints
 from mdpkit.runtime.compiler import helper, kernel, unsigned
 
 ROUNDS = 64  # the most that one component gets in one call
 
 Rows = tuple[Ints, Ints, Ints, Floats, Floats]  # state_ptr, row_ptr, targets, weights, rewards
 Table = tuple[Ints, Ints, Floats]  # a block's chosen rows, their targets, and their numbers
-Aids = tuple[float, int]  # the factor of over-relaxation, and the most sure steps to skip
+
+
+class Aids(NamedTuple):
+    """Each speeds the sweeps up, but may put values ahead of their successors'. 0 turns it off."""
+
+    over_relaxation: float = 0.0
+    hops: int = 0  # the most sure steps to skip
+    ratio: float = 0.0  # the greatest that is extrapolated
 
 
 @helper
@@ -171,11 +180,11 @@ def _round(
     residual, excess = _improve(first, last, width, rows, values, goal, table[0])
     if excess <= 1 or sweeps == 0:
         return residual, excess, 0
-    size, count, (factor, hops) = last - first, last - first, aids
+    size, count, factor = last - first, last - first, aids.over_relaxation if width else 0.0
     if width:
         _fill_table(size, width, rows, table)
         if width == 2:
-            _skip_sure_steps(first, size, hops, table)
+            _skip_sure_steps(first, size, aids.hops, table)
             count = _list_read_states(first, size, table)
         if factor > 0:
             _over_relax(first, size, width, factor, table)
@@ -193,6 +202,24 @@ def _round(
     return residual, excess, swept
 
 
+@helper
+def _extrapolate(first: int, size: int, most: float, values: Floats, trend: Floats) -> None:
+    """Aitken's method: if the changes of two rounds fell by some ratio or more slowly, add the rest
+    of that geometric series. `trend` holds the values before this round, and their last changes.
+    """
+    largest, ratio = 0.0, 1.0
+    for i in range(size):
+        largest = max(largest, abs(trend[1, i]))
+    for i in range(size):
+        if abs(trend[1, i]) > 0.01 * largest:
+            ratio = min(ratio, (values[unsigned(first + i)] - trend[0, i]) / trend[1, i])
+    rest = ratio / (1 - ratio) if 0.05 < ratio < most else 0.0
+    for i in range(size):
+        change = values[unsigned(first + i)] - trend[0, i]
+        values[unsigned(first + i)] += rest * change
+        trend[0, i], trend[1, i] = values[unsigned(first + i)], 0.0 if rest else change
+
+
 @kernel
 def relax(
     bounds: Ints,
@@ -208,12 +235,14 @@ def relax(
     targets: Ints,
     weights: Floats,
     rewards: Floats,
+    stale: Bools,
     values: Floats,
     floor: Floats,
     relative: float,
     chosen: Ints,
     table_targets: Ints,
     table_numbers: Floats,
+    trend: Floats,
     history: Floats,
 ) -> tuple[int, float, int]:
     """Relax the parts between `bounds` in turn, from `part` on.
@@ -226,7 +255,7 @@ def relax(
     """
     rows = state_ptr, row_ptr, targets, weights, rewards
     table, goal = (chosen, table_targets, table_numbers), (floor, relative)
-    patience *= 1 if aids[0] > 0 else 20  # what may not overshoot, waits
+    patience *= 1 if aids.over_relaxation > 0 else 20  # what may not overshoot, waits
     work, worst, unsettled = 0, 0.0, len(bounds) - 1
     while part < len(bounds) - 1 and work < budget:
         first, last = bounds[part], bounds[part + 1]
@@ -237,7 +266,11 @@ def relax(
             lone and part + 2 < len(bounds) and bounds[part + 2] == last + 1 <= first + len(chosen)
         ):
             part, last = part + 1, last + 1
-        start, end, allowed = state_ptr[first], state_ptr[last], 0 if lone else sweeps
+        start, end, allowed = state_ptr[first], state_ptr[last], 0
+        for state in range(first, first if lone else last):
+            if stale[unsigned(state)]:  # without one, a block's improvement leaves nothing to sweep
+                allowed = sweeps
+                break
         entries = end - start + ((end - start) * width if width else row_ptr[end] - row_ptr[start])
         excess, began = 0.0, work
         for number in range(rounds):
@@ -248,13 +281,18 @@ def relax(
             elif width:
                 done = _round(first, last, width, allowed, aids, rows, table, values, goal)
             else:
-                done = _round(first, last, 0, allowed, (0.0, 0), rows, table, values, goal)
+                done = _round(first, last, 0, allowed, aids, rows, table, values, goal)
             residual, excess, swept = done
             history[number] = max(history[number], residual)
             work += entries + swept * entries // max(end - start, 1) // 2
             excess = 0.0 if lone else excess
             if excess <= 1 or work >= budget or (number > 2 and work - began > patience):
                 break
+            if number == 1:
+                for i in range(last - first):
+                    trend[0, i], trend[1, i] = values[first + i], 0.0
+            elif number > 1:
+                _extrapolate(first, last - first, aids.ratio, values, trend)
         if excess > 1:
             worst, unsettled = max(worst, excess), min(unsettled, part)
             if rounds > 1:

@@ -61,9 +61,8 @@ class Krylov:
 
     def _split(self, entries: Ints, scales: Floats | None) -> None:
         n, parts, size = len(self._rows), self._parts, entries[-1]
-        lower, upper = (
-            (np.empty(n + parts, np.int64), np.empty(size, np.int32), np.empty(size)) for _ in "LU"
-        )
+        both = np.empty(size, np.int32), np.empty(size)
+        lower, upper = ((np.empty(n + parts, np.int64), *both) for _ in "LU")
         self._system = lower, upper, np.empty(2 * n), np.empty(n) if scales is None else scales
         position = np.arange(n, dtype=np.int32) if self._order is None else self._order.position
         given = (
@@ -74,7 +73,7 @@ class Krylov:
             self._discount,
             scales is not None,
         )
-        starts = entries[n * np.arange(parts) // parts]
+        starts = entries[n * np.arange(parts + 1) // parts]
         as_team(kernels.split, parts, *given, tuning.LUMPING, starts, self._system)
 
     def solve(
@@ -91,7 +90,8 @@ class Krylov:
         """
         n, order, unit = len(side), self._order, float(np.abs(side).max()) or 1.0
         vectors, tw, now = np.zeros((6, n)), np.zeros(2 * n), kernels.Progress()
-        vectors[R] = (side if order is None else side[order.states]) / unit * self._system[3]
+        np.divide(side if order is None else side[order.states], unit, out=vectors[R])
+        vectors[R] *= self._system[3]
         vectors[SHADOW] = _shadow(n)
         best, kept, since, restarts = None, np.zeros((2, n)), 0.0, 0
         while now.iterations < most and restarts <= tuning.KRYLOV_RESTARTS:
@@ -103,10 +103,12 @@ class Krylov:
             before, now = now, kernels.Progress(*found.tolist())
             if now.left < (best.left if best else math.inf):
                 since = now.iterations if not best or now.left < best.left / 4 else since
-                best, kept[0] = now, vectors[X] + now.omega * tw[:n]
+                best, own = now, np.multiply(now.omega, tw[:n], out=kept[0])
+                own += vectors[X]
                 if now.left <= reduction**2 * now.first:
                     break
-                kept[1] = vectors[R] - now.omega * vectors[Q]
+                own = np.multiply(-now.omega, vectors[Q], out=kept[1])
+                own += vectors[R]
             if best is None:
                 break
             stalled = (
@@ -119,7 +121,8 @@ class Krylov:
                 vectors[SHADOW] = np.roll(_shadow(n), restarts)
                 vectors[[X, R]], rho = kept, float((kept[1] * vectors[SHADOW]).sum())
                 now = best._replace(omega=0.0, beta=0.0, rho=rho, iterations=now.iterations)
-        solution = unit * (kept[0] if order is None else kept[0][order.position])
+        solution = kept[0] if order is None else kept[0][order.position]
+        solution *= unit
         sound = best is not None and bool(np.isfinite(solution.sum()))
         left = math.sqrt(best.left / (best.first or 1.0)) if best and sound else math.inf
         return Outcome(solution, left, int(now.iterations + 2) * self.work)

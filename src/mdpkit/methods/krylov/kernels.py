@@ -33,7 +33,7 @@ class Progress(NamedTuple):
 def _leads_back(upper: Rows, row: int, state: int) -> bool:
     """Whether this short row has a move to `state`."""
     (offsets, targets, _), found = upper, False
-    entry, end = offsets[unsigned(row)], offsets[unsigned(row + 1)]
+    entry, end = offsets[unsigned(row + 1)], offsets[unsigned(row)]
     while entry < end <= entry + _SHORT:
         found, entry = found | (targets[unsigned(entry)] == state), entry + 1
     return found
@@ -52,7 +52,9 @@ def split(
     starts: Ints,
     system: System,
 ) -> None:
-    """State i has row `rows[i]`, or none if that is -1. Each part's entries go from its `starts`.
+    """State i has row `rows[i]`, or none if that is -1.
+
+    L and U share their arrays: in each part, L grows up from its `starts`, and U down to meet it.
 
     Unless they are `given`, the moves to other states are added to `diagonal`, and the pivots are
     found. Where moves go both ways, those take the share `lumping` of the fill that the sweeps
@@ -61,7 +63,8 @@ def split(
     (row_ptr, targets, chances), (lower, upper, shifts, scales), n = chain, system, len(rows)
     while next_part(team):
         (first, last), part = share(team, n), held_part(team)
-        low = high = lower[0][first + part] = upper[0][first + part] = starts[part]
+        low = lower[0][first + part] = starts[part]
+        high = upper[0][first + part] = starts[part + 1]
         for state in range(first, last):
             row, low_start, high_start = rows[state], low, high
             own, fill, ahead = diagonal[state], 0.0, 0.0
@@ -70,8 +73,8 @@ def split(
                 weight = discount * chances[unsigned(entry)]
                 own += weight * (target != state and not given)
                 if state < target < last:
+                    high, ahead = high - 1, ahead + weight
                     upper[1][unsigned(high)], upper[2][unsigned(high)] = target, weight
-                    high, ahead = high + 1, ahead + weight
                 elif first <= target < state:
                     lower[1][unsigned(low)], lower[2][unsigned(low)] = n + target, weight
                     low += 1
@@ -85,7 +88,7 @@ def split(
             shifts[state], shifts[n + state] = own * scale - 2, ahead * scale
             for entry in range(low_start, low):
                 lower[2][unsigned(entry)] *= scale
-            for entry in range(high_start, high):
+            for entry in range(high, high_start):
                 upper[2][unsigned(entry)] *= scale
             lower[0][state + part + 1], upper[0][state + part + 1] = low, high
 
@@ -106,10 +109,10 @@ def _backward(
         vectors[R, at] = t = vectors[R, at] - step * vectors[V if half else Q, at]
         if not half:
             vectors[P, at] = t = t + beta * (vectors[P, at] - step * vectors[V, at])
-        start, entry = offsets[unsigned(state + part)], offsets[unsigned(state + part + 1)]
-        while entry > start:  # the nearest state, which is found last, is needed last
-            entry -= 1
+        entry, end = offsets[unsigned(state + part + 1)], offsets[unsigned(state + part)]
+        while entry < end:  # the nearest state, which is found last, is needed last
             t += weights[unsigned(entry)] * tw[unsigned(targets[unsigned(entry)])]
+            entry += 1
         tw[at], total = t, total + t
     return total
 
