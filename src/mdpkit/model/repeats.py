@@ -10,6 +10,7 @@ from mdpkit.runtime.compiler import helper, kernel, unsigned
 from mdpkit.runtime.threads import equal_ranges, in_parallel, useful_threads
 
 Bits = tuple[Ints, Ints, Ints]  # rows, with the bits of their probabilities
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _EVERY = frozen(np.empty(0, np.int64))
 
 
@@ -69,8 +70,8 @@ def _alike(row: int, other: int, rows: Bits) -> bool:
 def _hash(row: int, rows: Bits) -> int:
     (row_ptr, columns, bits), code = rows, np.uint64(0)
     for entry in range(row_ptr[unsigned(row)], row_ptr[unsigned(row + 1)]):
-        code = (code ^ bits[unsigned(entry)]) + np.uint64(columns[unsigned(entry)])
-        code = (code ^ (code >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        own = bits[unsigned(entry)] + np.uint64(columns[unsigned(entry)]) * _ODD
+        code += (own ^ (own >> np.uint64(29))) * _ODD  # a sum, so that no entry waits for another
     return int(np.int64(code >> np.uint64(32)))
 
 

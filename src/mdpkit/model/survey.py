@@ -27,10 +27,12 @@ class Survey:
         self.mass, self._flags = np.empty(n_rows), np.empty(n_rows, np.int8)
         arrays = map(read_only, (row_ptr, targets, probabilities, ending))
         ranges = equal_ranges(n_rows, useful_threads(len(targets)))
-        self.mass_error, self._found = 0.0, 0
+        self.mass_error = 0.0
         """The most that a row's exact sum can differ from 1."""
-        for error, found in over(ranges, _survey, *arrays, n_states, self.mass, self._flags):
-            self.mass_error, self._found = max(self.mass_error, error), self._found | found
+        self.width = self._found = 0
+        for error, width, found in over(ranges, _survey, *arrays, n_states, self.mass, self._flags):
+            self.mass_error, self.width = max(self.mass_error, error), max(self.width, int(width))
+            self._found |= found
 
     @property
     def tidy(self) -> bool:
@@ -70,8 +72,8 @@ def _survey(
     n_states: int,
     mass: Floats,
     flags: Ints,
-) -> tuple[float, int]:
-    worst, found = 0.0, 0
+) -> tuple[float, int, int]:
+    worst, width, found = 0.0, 0, 0
     for row in range(first, last):
         total = ending[row] if len(ending) else 0.0
         previous, tidy, sound = -1, True, total >= LEAST_PROBABILITY
@@ -86,5 +88,5 @@ def _survey(
         mass[row] = total
         flags[row] = _UNTIDY * (not tidy) + _UNNORMALISED * (not normalised) + _BROKEN * (not sound)
         worst = max(worst, abs(total - 1) + summing * total) if sound else np.inf
-        found |= flags[row]
-    return worst, found
+        width, found = max(width, row_ptr[row + 1] - row_ptr[row]), found | flags[row]
+    return worst, width, found

@@ -67,6 +67,7 @@ class Transitions(Pairs):
     def normalised(self, survey: Survey) -> Self:
         """These rows, divided by their sums wherever the `survey` of them found a need."""
         if survey.normalised:
+            self.__dict__["width"] = survey.width
             return self.measured(survey.mass_error)
         divided = self.divided(np.where(survey.unnormalised, survey.mass, 1.0))
         return divided.measured(divided.survey().mass_error)

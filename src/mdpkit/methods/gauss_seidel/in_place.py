@@ -41,6 +41,7 @@ class InPlace:
         self.aids = kernels.Aids(tuning.OVER_RELAXATION, tuning.SURE_HOPS, tuning.MOST_RATIO)
         self.bandwidth = len(values)  # how far in the order nearly all moves go, as last measured
         self._tables = [self._new_table(min(tuning.BLOCK, len(values)))]
+        self._load: tuple[Ints, Ints] = np.zeros(1, int), np.zeros(1, int)  # states; work till each
         self._copies: list[Floats] = []
         self._copied = 0  # the copies are up to date below this state
 
@@ -89,7 +90,7 @@ class InPlace:
         edges = first + np.arange(count + 1) * size // count
         if staggered and count > 1:
             edges = np.concatenate([[first], (edges[:-1] + edges[1:]) // 2, [last]])
-        cuts = [*range(0, count, count // threads), len(edges) - 1]
+        cuts = self._even_cuts(edges, threads)
         vectors = [self.ordered, *self._copies]
 
         def relax_share(thread: int) -> tuple[float, float, int, int]:
@@ -105,6 +106,7 @@ class InPlace:
             own = slice(edges[cuts[thread]], edges[cuts[thread + 1]])
             self.ordered[own] = vectors[thread][own]
         operator.work_done += sum(work)
+        self._load = edges[cuts], np.cumsum([0, *work])
         return Progress([max(residuals)], max(excesses), min(fronts))
 
     def correct_level(self) -> bool:
@@ -138,6 +140,12 @@ class InPlace:
         self.bandwidth = int(np.quantile(np.abs(np.append(moves, 0)), 0.97))
         block = max(tuning.BLOCK, 8 * self.bandwidth)
         return block if 3 * block < size else size
+
+    def _even_cuts(self, edges: Ints, threads: int) -> list[int]:
+        """The edges at which threads get equal work, if it lies where it did in the last pass."""
+        load = np.interp(edges, *self._load) + edges
+        shares = np.linspace(load[0], load[-1], threads + 1)
+        return [*np.rint(np.interp(shares, load, np.arange(len(edges)))).astype(int)]
 
     def _prepare(self, threads: int, block: int, last: int) -> None:
         if block > len(self._tables[0][0]):
