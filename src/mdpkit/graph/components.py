@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Ints, owners
+from mdpkit.model.arrays import Bools, Ints, owners, read_only
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime.compiler import kernel, unsigned
 
@@ -19,8 +19,13 @@ class StrongComponents(NamedTuple):
 def components(rows: Transitions, allowed: Bools | None = None) -> StrongComponents:
     n = rows.n_states
     found = StrongComponents(np.empty(n, np.int32), np.empty(n, np.int32))
-    allowed = np.empty(0, bool) if allowed is None else allowed
-    _tarjan(*rows.structure, allowed, *found, np.empty((5, n), np.int32), np.empty(n, np.int64))
+    if allowed is None:
+        offsets, moves = rows.row_ptr.take(rows.state_ptr), rows.targets
+    else:
+        offsets, moves = np.zeros(n + 1, np.int64), np.empty(rows.n_entries, np.int32)
+        _list_moves(rows.row_states, rows.row_ptr, rows.targets, allowed, offsets, moves)
+        np.maximum.accumulate(offsets, out=offsets)
+    _tarjan(offsets, read_only(moves), *found, np.empty((4, n), np.int32), np.empty(n, np.int64))
     return found
 
 
@@ -32,54 +37,45 @@ def leaving(rows: Transitions, groups: Ints) -> Bools:
 
 
 @kernel
-def _tarjan(
-    state_ptr: Ints,
-    row_ptr: Ints,
-    targets: Ints,
-    allowed: Bools,
-    labels: Ints,
-    finished: Ints,
-    scratch: Ints,
-    entry_stack: Ints,
+def _list_moves(
+    row_states: Ints, row_ptr: Ints, targets: Ints, allowed: Bools, offsets: Ints, moves: Ints
 ) -> None:
-    """Tarjan's algorithm, with explicit stacks. An empty `allowed` allows every row."""
+    """Where each state's allowed rows lead. `offsets` gets the end of each that has rows."""
+    count = 0
+    for row in range(len(allowed)):
+        if allowed[row]:
+            for entry in range(row_ptr[row], row_ptr[row + 1]):
+                moves[unsigned(count)] = targets[unsigned(entry)]
+                count += 1
+        offsets[unsigned(row_states[row] + 1)] = count
+
+
+@kernel
+def _tarjan(
+    offsets: Ints, moves: Ints, labels: Ints, finished: Ints, scratch: Ints, entry_stack: Ints
+) -> None:
+    """Tarjan's algorithm, with explicit stacks."""
     n = len(labels)
-    number, low_stack, state_stack = scratch[0], scratch[1], scratch[2]
-    row_stack, unfinished = scratch[3], scratch[4]
+    number, low_stack, state_stack, unfinished = scratch[0], scratch[1], scratch[2], scratch[3]
     for state in range(n):
         number[state] = _NEW
     visited = n_unfinished = n_components = n_finished = 0
     for root in range(n):
         if number[root] != _NEW:
             continue
-        depth, state, row, entry, low = 0, root, 0, 0, 0
-        while depth >= 0:
-            if number[unsigned(state)] == _NEW:
-                number[unsigned(state)] = low = visited
-                unfinished[unsigned(n_unfinished)] = state
-                visited, n_unfinished = visited + 1, n_unfinished + 1
-                row = state_ptr[unsigned(state)]
-                entry = row_ptr[unsigned(row)]
-                if len(allowed) == 0:  # then all the state's entries can count as its last row's
-                    row = state_ptr[unsigned(state + 1)] - 1
-            child, last_row = _NEW, state_ptr[unsigned(state + 1)]
-            while row < last_row and child == _NEW:
-                end = row_ptr[unsigned(row + 1)]
-                if len(allowed) == 0 or allowed[unsigned(row)]:
-                    while entry < end:
-                        target = targets[unsigned(entry)]
-                        entry += 1
-                        if number[unsigned(target)] == _NEW:
-                            child = target
-                            break
-                        low = min(low, number[unsigned(target)])
-                if child == _NEW:
-                    row, entry = row + 1, end
-            if child != _NEW:
+        depth, state, entry, low = 0, root, offsets[root], visited
+        number[root], unfinished[0], visited, n_unfinished = visited, root, visited + 1, 1
+        while True:
+            if entry < offsets[unsigned(state + 1)]:
+                target, entry = moves[unsigned(entry)], entry + 1
+                if number[unsigned(target)] != _NEW:
+                    low = min(low, number[unsigned(target)])
+                    continue
                 top = unsigned(depth)
-                state_stack[top], row_stack[top] = state, row
-                entry_stack[top], low_stack[top] = entry, low
-                depth, state = depth + 1, child
+                state_stack[top], entry_stack[top], low_stack[top] = state, entry, low
+                depth, state, entry, low = depth + 1, target, offsets[unsigned(target)], visited
+                number[unsigned(state)], unfinished[unsigned(n_unfinished)] = visited, state
+                visited, n_unfinished = visited + 1, n_unfinished + 1
                 continue
             finished[unsigned(n_finished)] = state
             n_finished += 1
@@ -91,8 +87,8 @@ def _tarjan(
                     labels[unsigned(member)] = n_components
                     number[unsigned(member)] = n  # too high to lower anyone's `low`
                 n_components += 1
+            if depth == 0:
+                break
             depth -= 1
-            if depth >= 0:
-                top = unsigned(depth)
-                state, row, entry = state_stack[top], row_stack[top], entry_stack[top]
-                low = min(low, low_stack[top])
+            top = unsigned(depth)
+            state, entry, low = state_stack[top], entry_stack[top], min(low, low_stack[top])

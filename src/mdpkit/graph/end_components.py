@@ -63,7 +63,7 @@ def almost_surely_reaching(
     if not hopeless.any():
         return allowed
     # Inside an end component any exit will do, so the component is lost only with its last exit.
-    undecided = allowed & ~(goal | hopeless)[rows.row_states]
+    undecided = allowed & ~rows.by_row(goal | hopeless)
     loops = known[1] if known else end_components(graph, undecided)
     n = rows.n_states
     groups = np.where(loops.labels < 0, np.arange(n, dtype=np.int32), n + loops.labels)
@@ -74,7 +74,7 @@ def almost_surely_reaching(
     starts = np.searchsorted(loops.labels[members], np.arange(loops.number + 1))
     queue = np.empty(n, np.int32)
     _lose(*graph.entering, rows.row_states, groups, members, starts, exits, counts, hopeless, queue)
-    return allowed & ~hopeless[rows.row_states] & ~graph.rows_entering(hopeless)
+    return allowed & ~rows.by_row(hopeless) & ~graph.rows_entering(hopeless)
 
 
 @kernel

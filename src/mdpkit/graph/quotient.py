@@ -65,7 +65,7 @@ def merge(
     n_rows = int(np.count_nonzero(kept)) + len(stops)
     state_ptr, row_ptr = np.zeros(count + 2, np.int64), np.zeros(n_rows + 1, np.int64)
     origins, rewards, ending = np.empty(n_rows, np.int32), np.empty(n_rows), np.empty(n_rows)
-    _place_rows(rows.state_ptr, kept, labels, len(stops), state_ptr, origins)
+    _place_rows(rows.by_row(labels), kept, len(stops), state_ptr, origins)
     state_ptr = state_ptr[:-1]
     _copy_rows(origins, rows.row_ptr, equation.rewards, rows.ending, row_ptr, rewards, ending)
     rewards[state_ptr[1 : len(stops) + 1] - 1] = stops
@@ -104,7 +104,7 @@ def keep_rows(equation: Equation, kept: Bools) -> Quotient:
 def restrict(equation: Equation, states: Bools, kept: Bools) -> Quotient:
     """The equation over `states` alone, which the `kept` rows must not leave."""
     groups = np.cumsum(states, dtype=np.int32) - 1
-    kept = kept & states[equation.rows.row_states]
+    kept = kept & equation.rows.by_row(states)
     return merge(equation, (groups, int(groups[-1]) + 1), kept)
 
 
@@ -125,22 +125,17 @@ def _quotient(
 
 
 @kernel
-def _place_rows(
-    state_ptr: Ints, kept: Bools, groups: Ints, n_stops: int, new_ptr: Ints, origins: Ints
-) -> None:
+def _place_rows(groups: Ints, kept: Bools, n_stops: int, new_ptr: Ints, origins: Ints) -> None:
     """A counting sort by group, in which `new_ptr[g + 1]` runs from g's first row to its end."""
-    for state in range(len(groups)):
-        for row in range(state_ptr[state], state_ptr[state + 1]):
-            if kept[unsigned(row)]:
-                new_ptr[unsigned(groups[state] + 2)] += 1
+    for row in range(len(groups)):
+        new_ptr[unsigned(groups[row] + 2)] += kept[row]
     for group in range(len(new_ptr) - 2):
         new_ptr[group + 2] += new_ptr[group + 1] + (group < n_stops)
-    for state in range(len(groups)):
-        for row in range(state_ptr[state], state_ptr[state + 1]):
-            if kept[unsigned(row)]:
-                slot = unsigned(groups[state] + 1)
-                origins[unsigned(new_ptr[slot])] = row
-                new_ptr[slot] += 1
+    for row in range(len(groups)):
+        if kept[row]:
+            slot = unsigned(groups[row] + 1)
+            origins[unsigned(new_ptr[slot])] = row
+            new_ptr[slot] += 1
     for group in range(n_stops):
         origins[new_ptr[group + 1]] = STOP
         new_ptr[group + 1] += 1

@@ -34,6 +34,16 @@ def cached_slices(count: int) -> list[slice]:
     return [slice(first, first + tuning.SLICE) for first in range(0, count, tuning.SLICE)]
 
 
+def gathered(numbers: AnyArray, places: Ints) -> AnyArray:
+    """`numbers[places]`, about twice as fast: NumPy widens 32-bit places, here within a cache."""
+    if len(places) <= tuning.SLICE:
+        return numbers.take(places)  # type: ignore[return-value]
+    found = np.empty_like(numbers, shape=len(places))
+    for part in cached_slices(len(places)):
+        numbers.take(places[part], out=found[part], mode="wrap")  # "raise" would buffer
+    return found
+
+
 def pointers(counts: NDArray[Any]) -> Ints:
     """The offsets at which groups of the given sizes start, then their total."""
     offsets = np.zeros(len(counts) + 1, np.int64)

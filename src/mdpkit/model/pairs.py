@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen, owners, read_only
+from mdpkit.model.arrays import AnyArray, Bools, Floats, Ints, frozen, gathered, owners, read_only
 from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.threads import Ranges
@@ -41,6 +41,10 @@ class Pairs:
         """Of states, with about equal numbers of rows."""
         cuts = np.searchsorted(self.state_ptr, np.arange(1, parts) * self.n_rows // parts)
         return [*pairwise([0, *cuts.tolist(), self.n_states])]
+
+    def by_row(self, by_state: AnyArray) -> AnyArray:
+        """For each row, its state's number."""
+        return gathered(by_state, self.row_states)
 
     def marking(self, policy: Ints) -> Bools:
         """Which rows `policy` takes."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mdpkit.model.arrays import Ints, frozen
+from mdpkit.model.arrays import Ints, frozen, gathered
 from mdpkit.model.sharing import Sparse
 from mdpkit.runtime.compiler import helper, kernel, unsigned
 from mdpkit.runtime.threads import equal_ranges, in_parallel, useful_threads
@@ -26,7 +26,7 @@ def distinct_rows(rows: Sparse, most: int, threads: int | None = 1) -> tuple[Int
         for (first, last), own in zip(
             ranges, np.split(merged, np.cumsum([*map(len, found)])), strict=False
         ):
-            kinds[first:last] = own.take(kinds[first:last]) if first else kinds[first:last]
+            kinds[first:last] = gathered(own, kinds[first:last]) if first else kinds[first:last]
     return (firsts, kinds) if len(firsts) <= most else None
 
 

@@ -78,19 +78,19 @@ class Reach(_Probability, Stationary):
     def optimise(self, task: Task) -> Certificate:
         """The graph alone finds the states of probability 0 and 1. Those become two states."""
         graph, rows, target, sign = task.graph, task.graph.rows, self.target, self.sign
-        moving = ~self.absorbing[rows.row_states]
+        moving = ~rows.by_row(self.absorbing)
         if sign > 0:
             never = ~graph.can_reach(target, moving).found
             passing = graph.always_may_reach(target | never)  # quicker than a search for loops
-            loops = end_components(graph, ~passing[rows.row_states])
+            loops = end_components(graph, ~rows.by_row(passing))
             sure_rows = almost_surely_reaching(graph, target, moving, known=(never, loops))
             sure = target | rows.states_with(sure_rows)
         else:
             never = ~graph.always_may_reach(target, moving)
             loops = end_components(graph, np.zeros_like(moving))  # any would avoid the target
             sure = ~graph.can_reach(never, moving, finishing=rows.ending > 0).found
-            sure_rows = moving & sure[rows.row_states]
-        undecided = ~(sure | never)[rows.row_states]
+            sure_rows = moving & rows.by_row(sure)
+        undecided = ~rows.by_row(sure | never)
         groups, kept = number_groups(sure, never, loops), undecided & ~loops.inner
         merged, start = merge(task.equation, groups, kept, np.array([sign * PRIZE])), task.start
         if start.values is not None:

@@ -45,7 +45,7 @@ class Until(Targeted, Stationary):
 
     def optimise(self, task: Task) -> Certificate:
         graph, rows, target = task.graph, task.graph.rows, self.target
-        moving = ~target[rows.row_states]
+        moving = ~rows.by_row(target)
         missing_wins, may_miss = self._missing_wins(task), np.zeros(rows.n_states, bool)
         astray = np.full(rows.n_states, -1)
         if missing_wins.any():
@@ -53,7 +53,7 @@ class Until(Targeted, Stationary):
             may_miss, astray = graph.can_reach(never, moving, finishing=rows.ending > 0)
             keeping_out = rows.first_rows(~graph.rows_entering(~never))
             may_miss, astray = may_miss & missing_wins, np.where(never, keeping_out, astray)
-        moving &= ~may_miss[rows.row_states]
+        moving &= ~rows.by_row(may_miss)
         if missing_wins.all():  # from the other states every policy arrives, so there are no loops
             merged = merge(task.equation, number_groups(target | may_miss), moving)
             found = solve_quotient(merged, graph, None, task.tolerance, task.start, task.context)
@@ -66,7 +66,7 @@ class Until(Targeted, Stationary):
         if prizes.any():
             winning, towards = graph.can_reach(prizes, safe)
             may_miss, astray = may_miss | winning, np.where(may_miss, astray, towards)
-            safe &= ~winning[rows.row_states]
+            safe &= ~rows.by_row(winning)
         found = decide(solve_total(task, safe), may_miss, math.inf, lambda: astray)
         return decide(found, lost, -math.inf, rows.first_rows)
 
@@ -76,15 +76,15 @@ class Until(Targeted, Stationary):
         if missing_wins.any() and not missing_wins.all():
             hopeless = np.isposinf(found.values) & ~self._can_arrive(task)
             misses |= Graph(rows).rows_entering(hopeless)
-        q = decide(q, misses, np.where(missing_wins, math.inf, -math.inf)[rows.row_states])
-        return decide(q, self.target[rows.row_states], 0.0)
+        q = decide(q, misses, rows.by_row(np.where(missing_wins, math.inf, -math.inf)))
+        return decide(q, rows.by_row(self.target), 0.0)
 
     def _missing_wins(self, task: Task) -> Bools:
         """By the model's rows that a state can reach before the target, whatever the policy."""
         rows = task.whole.rows
         if self.minimize:
             return np.zeros(rows.n_states, bool)
-        moving = ~self.target[rows.row_states]
+        moving = ~rows.by_row(self.target)
         if not (losing := moving & (task.whole.rewards < 0)).any():
             return np.ones(rows.n_states, bool)
         return ~self._model_graph(task).can_take(losing, moving).found
@@ -92,7 +92,7 @@ class Until(Targeted, Stationary):
     def _can_arrive(self, task: Task) -> Bools:
         """Where some policy of the model reaches the target almost surely."""
         graph, rows = self._model_graph(task), task.whole.rows
-        moving = ~self.target[rows.row_states]
+        moving = ~rows.by_row(self.target)
         return rows.states_with(almost_surely_reaching(graph, self.target, moving))
 
     @staticmethod

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpkit.graph.quotient import STOP, Quotient
 from mdpkit.graph.reachability import Graph
-from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.arrays import Bools, Floats, Ints, gathered
 from mdpkit.proof.certificate import Bound, Certificate, Choices, Chooser
 from mdpkit.proof.rounding import SMALLEST
 from mdpkit.proof.seal import SEAL, require
@@ -51,7 +51,7 @@ def lift(
         near_optimal[origins[merged.near_optimal & (origins != STOP)]] = True
         return Choices(policy, near_optimal, resting[groups] & (policy >= 0))
 
-    numbers = _each(certificate, lambda vector: vector[groups])
+    numbers = _each(certificate, lambda vector: gathered(vector, groups))
     return Certificate(SEAL, quotient.original, *numbers, choose)
 
 

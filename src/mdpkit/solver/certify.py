@@ -165,7 +165,7 @@ class _Loop:
         A row is paid its state's scale plus its advantage, magnified so that bad rows lose heavily.
         """
         bonus = max(2 * operator.vectors.largest(residuals / scale), 1e-280)
-        own = scale if isinstance(scale, float) else scale[operator.pairs.row_states]
+        own = scale if isinstance(scale, float) else operator.pairs.by_row(scale)
         pay = advantages / bonus
         np.maximum(pay, -1e30 * own, out=pay)
         pay += own

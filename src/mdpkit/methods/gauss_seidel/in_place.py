@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.methods.gauss_seidel import in_place_kernels as kernels
 from mdpkit.methods.gauss_seidel.renumbered import Renumbering
 from mdpkit.methods.iteration import StoppingRule, noise
-from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.arrays import Floats, Ints, gathered
 from mdpkit.operators.protocol import Explicit
 from mdpkit.runtime import tuning
 from mdpkit.runtime.threads import in_parallel, useful_threads
@@ -35,8 +35,8 @@ class InPlace:
         self._operator, self._copy = operator, renumbering.of(operator)
         order, _, self.bounds, self._stale = self._copy.order
         self._rows = *self._copy.rows, self._copy.rewards(operator.rewards)
-        self._goal = floor[order] if isinstance(floor, np.ndarray) else np.array([floor]), relative
-        self.ordered = values.take(order)
+        floors = gathered(floor, order) if isinstance(floor, np.ndarray) else np.array([floor])
+        self._goal, self.ordered = (floors, relative), gathered(values, order)
         self.component = 0  # all before it are settled
         self.aids = kernels.Aids(tuning.OVER_RELAXATION, tuning.SURE_HOPS, tuning.MOST_RATIO)
         self.bandwidth = len(values)  # how far in the order nearly all moves go, as last measured
@@ -59,8 +59,7 @@ class InPlace:
 
     def values(self) -> Floats:
         """The values in the equation's own order."""
-        values: Floats = self.ordered.take(self._copy.order.position)
-        return values
+        return gathered(self.ordered, self._copy.order.position)
 
     def settle(self, rounds: int, budget: int) -> Progress:
         """Finish small components, up to the first that is large or slow, or `budget` is spent."""
@@ -106,7 +105,8 @@ class InPlace:
             own = slice(edges[cuts[thread]], edges[cuts[thread + 1]])
             self.ordered[own] = vectors[thread][own]
         operator.work_done += sum(work)
-        self._load = edges[cuts], np.cumsum([0, *work])
+        if threads > 1:
+            self._load = edges[cuts], np.cumsum([0, *work])
         return Progress([max(residuals)], max(excesses), min(fronts))
 
     def correct_level(self) -> bool:
@@ -143,6 +143,8 @@ class InPlace:
 
     def _even_cuts(self, edges: Ints, threads: int) -> list[int]:
         """The edges at which threads get equal work, if it lies where it did in the last pass."""
+        if threads == 1:
+            return [0, len(edges) - 1]
         load = np.interp(edges, *self._load) + edges
         shares = np.linspace(load[0], load[-1], threads + 1)
         return [*np.rint(np.interp(shares, load, np.arange(len(edges)))).astype(int)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpkit.graph.ordering import Ordering, sweep_order
-from mdpkit.model.arrays import Floats, Ints
+from mdpkit.model.arrays import Floats, Ints, read_only
 from mdpkit.operators.protocol import Explicit
 from mdpkit.runtime import tuning
 from mdpkit.runtime.compiler import kernel, unsigned
@@ -41,19 +41,18 @@ class Renumbered:
         row_ptr = np.zeros(1 if padded else rows.n_rows + 1, np.int64)
         size = width * rows.n_rows if padded else rows.n_entries
         self.rows = state_ptr, row_ptr, np.empty(size, np.int32), np.empty(size)
-        stays = np.empty(rows.n_rows)
-        self._ranges = equal_ranges(n, useful_threads(operator.work, operator.threads))
+        self._places, self._stays = np.empty(rows.n_rows, np.int32), np.empty(rows.n_rows)
+        self._threads = useful_threads(operator.work, operator.threads)
         over(
-            self._ranges,
+            equal_ranges(n, self._threads),
             _renumber,
             *(*rows.structure, rows.probabilities, rows.ending, operator.discount, self.width),
-            *(order.position, entry_ptr, *self.rows, stays),
+            *(order.position, entry_ptr, *self.rows, self._places, self._stays),
         )
-        self._moves = rows.state_ptr, order.position, state_ptr, stays
 
     def rewards(self, rewards: Floats) -> Floats:
-        moved = np.empty(len(rewards))
-        over(self._ranges, _renumber_rewards, *self._moves, rewards, moved)
+        moved, ranges = np.empty(len(rewards)), equal_ranges(len(rewards), self._threads)
+        over(ranges, _renumber_rewards, self._places, self._stays, read_only(rewards), moved)
         return moved
 
     def first_entries(self, states: Ints) -> Ints:
@@ -109,12 +108,13 @@ def _renumber(
     new_row_ptr: Ints,
     new_targets: Ints,
     weights: Floats,
+    places: Ints,
     stays: Floats,
 ) -> None:
     """Copy each state to its `position`, with the discount folded in and self-loops solved.
 
     Without a `width`, rows keep their lengths, and `entry_ptr` says where each state's begin.
-    `stays` gets each original row's expected discounted steps before it moves on.
+    Each original row gets its new place, and the expected discounted steps that it `stays`.
     """
     for state in range(first, last):
         index = unsigned(position[state])
@@ -142,28 +142,16 @@ def _renumber(
             while filled < full:
                 new_targets[unsigned(filled)], weights[unsigned(filled)] = 0, 0.0
                 filled += 1
-            stays[unsigned(row)], new_row = stay, new_row + 1
+            places[unsigned(row)], stays[unsigned(row)], new_row = new_row, stay, new_row + 1
             if not width:
                 new_row_ptr[unsigned(new_row)] = full
 
 
 @kernel
 def _renumber_rewards(
-    first: int,
-    last: int,
-    state_ptr: Ints,
-    position: Ints,
-    new_state_ptr: Ints,
-    stays: Floats,
-    rewards: Floats,
-    new_rewards: Floats,
+    first: int, last: int, places: Ints, stays: Floats, rewards: Floats, new_rewards: Floats
 ) -> None:
     """What each row earns until it moves on. One that never does is never worth taking."""
-    for state in range(first, last):
-        row, new_row = state_ptr[state], new_state_ptr[unsigned(position[state])]
-        while row < state_ptr[state + 1]:
-            stay = stays[unsigned(row)]
-            new_rewards[unsigned(new_row)] = (
-                rewards[unsigned(row)] * stay if stay < 1e308 else -1e308
-            )
-            row, new_row = row + 1, new_row + 1
+    for row in range(first, last):
+        stay, reward = stays[unsigned(row)], rewards[unsigned(row)]
+        new_rewards[unsigned(places[unsigned(row)])] = reward * stay if stay < 1e308 else -1e308

@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mdpkit.model.arrays import Ints
+from mdpkit.model.arrays import Ints, gathered
 from mdpkit.model.repeats import distinct_rows, estimated_kinds
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.model.sharing import Sharing, Sparse, Stage
@@ -34,5 +34,5 @@ def _shared(rows: Transitions, listed: Sparse, firsts: Ints, kinds: Ints) -> Sha
     stage = Stage(listed.take(firsts[order]), rows.n_states, 1, 1)
     sharing = Sharing(np.arange(rows.n_states, dtype=np.int32), (stage,))
     return SharedRows(
-        rows.state_ptr, sharing, Sparse.sure(order.argsort().astype(np.int32).take(kinds))
+        rows.state_ptr, sharing, Sparse.sure(gathered(order.argsort().astype(np.int32), kinds))
     )
