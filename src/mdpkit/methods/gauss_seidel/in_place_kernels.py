@@ -170,6 +170,7 @@ def _round(
     last: int,
     width: int,
     sweeps: int,
+    two_way: bool,
     aids: Aids,
     rows: Rows,
     table: Table,
@@ -190,10 +191,9 @@ def _round(
             _over_relax(first, size, width, factor, table)
     swept, enough = 0, residual * max(0.01, 0.2 / excess)
     for sweep in range(sweeps * min(size // max(count, 1), 4)):
-        # The order suits most policies; an occasional backward sweep serves the others.
-        change = _sweep(
-            first, count, -1 if sweep % 6 == 1 else 1, width, width == 2, rows, table, values
-        )
+        # Where moves go both ways, an occasional backward sweep serves the policies that go back.
+        step = -1 if sweep % 6 == 1 and two_way else 1
+        change = _sweep(first, count, step, width, width == 2, rows, table, values)
         swept += count
         if change <= enough or (factor > 0 and sweep > 6 and change > 4 * residual):
             break
@@ -272,16 +272,16 @@ def relax(
                 allowed = sweeps
                 break
         entries = end - start + ((end - start) * width if width else row_ptr[end] - row_ptr[start])
-        excess, began = 0.0, work
+        excess, began, two_way = 0.0, work, stale[first]  # all of such a component is stale
         for number in range(rounds):
             if width == 2:
-                done = _round(first, last, 2, allowed, aids, rows, table, values, goal)
+                done = _round(first, last, 2, allowed, two_way, aids, rows, table, values, goal)
             elif width == 3:
-                done = _round(first, last, 3, allowed, aids, rows, table, values, goal)
+                done = _round(first, last, 3, allowed, two_way, aids, rows, table, values, goal)
             elif width:
-                done = _round(first, last, width, allowed, aids, rows, table, values, goal)
+                done = _round(first, last, width, allowed, two_way, aids, rows, table, values, goal)
             else:
-                done = _round(first, last, 0, allowed, aids, rows, table, values, goal)
+                done = _round(first, last, 0, allowed, two_way, aids, rows, table, values, goal)
             residual, excess, swept = done
             history[number] = max(history[number], residual)
             work += entries + swept * entries // max(end - start, 1) // 2
