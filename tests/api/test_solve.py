@@ -176,6 +176,16 @@ def test_ctrl_c_abandons_a_long_library_call(monkeypatch):
     assert time.monotonic() - began < 25
 
 
+@pytest.mark.parametrize("family", ["garnet", "savings", "lake"])
+def test_one_thread_means_one(family, monkeypatch):
+    mdp, shares, submit = model_of(make(family, 0.2)), [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *a: shares.append(a) or submit(*a))
+    mk.solve(mdp, threads=1)
+    assert not shares
+    mk.solve(mdp, threads=2)
+    assert shares
+
+
 def test_several_threads_may_solve_at_once():
     mdp = model_of(make("garnet", 0.03))
     with ThreadPoolExecutor(4) as pool:

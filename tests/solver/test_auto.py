@@ -46,6 +46,18 @@ def rugged_line(n=6000):
     return pack(np.full(n, 3), targets, chances, rng.random((n, 1)).repeat(3, axis=1), 0.99999)
 
 
+def small_loops(count=300, size=40):
+    """Fair walks, each of which leaks slowly into the one before it."""
+    states = np.arange(count * size)[:, None, None]
+    first = states // size * size
+    steps = first + (states - first + np.array([-1, 1])).clip(0, size - 1)
+    targets = np.concatenate([steps, np.maximum(states - size, 0)], axis=2)
+    rewards = np.random.default_rng(0).random((count * size, 1))
+    return pack(
+        np.ones(count * size, int), targets, np.array([0.496, 0.496, 0.008]), rewards, 0.999
+    )
+
+
 KINDS = {  # the methods, and about the passes that they take
     "tiny": (partial(make, "dense", 0.02), "policy_iteration", 3),
     "small": (partial(make, "taxi"), "gauss_seidel", 3),
@@ -53,6 +65,7 @@ KINDS = {  # the methods, and about the passes that they take
     "repeated rows": (partial(make, "savings", 0.4), "truncated_policy_iteration", 5),
     "one way": (partial(make, "forest", 0.1), "truncated_policy_iteration + gauss_seidel", 15),
     "sure moves": (sure_moves, "truncated_policy_iteration + gauss_seidel", 80),
+    "small loops": (small_loops, "gauss_seidel", 230),
     "a map": (partial(make, "maze", 0.2), "gauss_seidel", 40),
     "a rugged square": (rugged_square, "gauss_seidel", 400),
     "three dimensions": (partial(slow_families.walk, 20), "krylov", 40),

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpkit.model import shared_kernels
 from mdpkit.model.arrays import EPSILON, Floats, Ints, frozen, owners, pointers
-from mdpkit.model.sharing import BYTES_WRITING, Sharing, Space, Sparse
+from mdpkit.model.sharing import Sharing, Space, Sparse
 from mdpkit.model.storing import Entries, stored_rows
 from mdpkit.model.survey import Survey
 from mdpkit.model.transitions import Transitions, added_errors
@@ -17,6 +17,7 @@ from mdpkit.runtime.memory import fits_in_memory, require_memory
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
 NOWHERE = -1  # a cell in which the episode has ended in no state; NOWHERE - 1 - s has ended in s
+BYTES_WRITING = 60  # for each transition, at the peak of writing them out
 
 
 class _WrittenLater(Transitions, ABC):

@@ -21,7 +21,7 @@ from mdpkit.runtime.memory import require_memory
 from mdpkit.runtime.teams import as_team, team_size
 from mdpkit.runtime.threads import equal_ranges, over, useful_threads
 
-BYTES_WRITING = 60  # for each transition, at the peak of writing them out
+_BYTES_EXPANDING = 20  # for each entry, at the peak of building a model that keeps them
 
 
 class Sparse(NamedTuple):
@@ -82,7 +82,7 @@ class Stage(NamedTuple):
         rows = lines - outers * n_rows
         starts = np.zeros(len(rows) + 1, np.int64)
         _count_entries(self.rows.row_ptr, rows, starts)
-        require_memory(BYTES_WRITING * starts[-1], what)
+        require_memory(_BYTES_EXPANDING * starts[-1], what)
         small = self.outer * self.n_columns * self.inner < 2**31
         entries = np.empty(starts[-1], np.int32 if small else np.int64), np.empty(starts[-1])
         ranges = equal_ranges(len(lines), useful_threads(starts[-1]))
