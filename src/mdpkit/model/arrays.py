@@ -38,7 +38,7 @@ def gathered(numbers: AnyArray, places: Ints) -> AnyArray:
     """`numbers[places]`, about twice as fast: NumPy widens 32-bit places, here within a cache."""
     if len(places) <= tuning.SLICE:
         return numbers.take(places)  # type: ignore[return-value]
-    found = np.empty_like(numbers, shape=len(places))
+    found: AnyArray = np.empty_like(numbers, shape=len(places))
     for part in cached_slices(len(places)):
         numbers.take(places[part], out=found[part], mode="wrap")  # "raise" would buffer
     return found

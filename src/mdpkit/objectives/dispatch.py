@@ -9,8 +9,7 @@ from mdpkit.control.budget import OVERFLOW, Failure
 from mdpkit.control.context import Context
 from mdpkit.errors import ModelError, setting
 from mdpkit.methods.auto import NEEDS
-from mdpkit.model.shared_rows import SharedRows
-from mdpkit.model.shared_rows import BYTES_WRITING
+from mdpkit.model.shared_rows import BYTES_WRITING, SharedRows
 from mdpkit.objectives.nonlinear import solve_stationary
 from mdpkit.objectives.nonlinear_horizon import solve_within
 from mdpkit.objectives.objective import Question, Result
