@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -72,6 +73,42 @@ def test_transient_states_get_their_best_actions_without_a_bias(monkeypatch):
         q = rewards + (chances * potential[targets]).sum(axis=2)
         potential = q.max(axis=1) - q.max()
     np.testing.assert_array_equal(best.policy, q.argmax(axis=1))
+
+
+def test_the_gain_does_not_wait_for_transient_states_that_drift_away():
+    n, rng = 2000, np.random.default_rng(0)
+    targets = (np.arange(n)[:, None, None] + np.tile([-1, 1], (3, 1))).clip(0, n - 1)
+    rewards, targets[0] = 1 + rng.random((n, 3)), 0
+    rewards[0] = 0.25, 0.5, 0
+    mdp = random_model(targets, np.tile([0.3, 0.7], (n, 3, 1)), rewards)
+    best = mk.solve(mdp, average=True, max_iterations=20)
+    np.testing.assert_allclose(best.values, 0.5, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("excess", [-1e-8, 1e-8])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_error_of_the_gain_does_not_choose_between_a_long_and_a_short_way_in(
+    seed, excess, monkeypatch
+):
+    n, rng = 400, np.random.default_rng(seed)
+    targets, chances = rng.integers(1, n, size=(n, 2, 3)), rng.dirichlet([1, 1, 1], (n, 2))
+    bias = rng.random(n)  # planted, with a gain of 0.5
+    rewards = 0.5 + bias[:, None] - (chances * bias[targets]).sum(axis=2) - [0, 1]
+    targets[0], chances[0] = [0, 1, 1], [[1 - 2.0**-20, 2.0**-20, 0], [0, 1, 0]]
+    rewards[0] = 0.5 + excess, 0.5
+    monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
+    best = mk.solve(random_model(targets, chances, rewards), average=True, tol=1e-4)
+    assert best.policy[0] == (0 if excess > 0 else 1)
+
+
+def test_a_potential_that_proves_only_the_best_class_does_not_choose_the_actions():
+    n, rng = 20_000, np.random.default_rng(0)
+    targets = (np.arange(n)[:, None, None] + rng.integers(-2, 3, size=(n, 3, 3))) % n
+    targets[:, 0, 0] = (np.arange(n) + 1) % n
+    chances, rewards = rng.dirichlet([1, 1, 1], (n, 3)), rng.random((n, 3))
+    best = mk.solve(random_model(targets, chances, rewards), average=True)
+    ahead = rewards + (chances * best.bias[targets]).sum(axis=2)
+    assert (ahead.max(axis=1) - ahead[np.arange(n), best.policy]).max() <= 1e-6
 
 
 def test_improving_the_bias_does_not_cycle_among_gains_that_differ_by_less_than_tol():

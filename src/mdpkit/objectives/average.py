@@ -24,7 +24,7 @@ from mdpkit.proof.reductions import decide
 from mdpkit.proof.tolerance import RELATIVE, Tolerance
 from mdpkit.solver import long_run
 from mdpkit.solver.escalation import COLD, solve_equation
-from mdpkit.solver.gains import bound_gains, narrow_gains
+from mdpkit.solver.gains import bound_gains
 
 _UNEQUAL_GAINS = Failure(
     Cause.UNSUPPORTED,
@@ -60,25 +60,22 @@ class Average(Stationary):
             return gains.high - gains.low <= widest
 
         operator = context.operator(equation).need_affine()
-        one = Components(np.zeros(rows.n_states, int), 1, context.vectors)
         if context.kind.structure < Structure.EXPLICIT:
             if not operator.stochastic:
                 return unproved(equation)
+            one = Components(np.zeros(rows.n_states, int), 1, context.vectors)
             return bound_gains(equation, one, narrow, context).certificate()
         loops = end_components(graph)
         recurrent = loops.labels >= 0
         components = Components(loops.labels[recurrent], loops.number)
         if loops.inner.all() and recurrent.all():
             return bound_gains(equation, components, narrow, context).certificate()
-        if loops.number == 1 and operator.stochastic and equation is task.whole:
-            # The gain is the same everywhere, and its potential also ranks the transient actions.
-            gains = narrow_gains(operator, one, narrow, context)
-            if narrow(gains).all() or context.exhausted():
-                return gains.certificate()
         inside = restrict(equation, recurrent, loops.inner)
         gains = bound_gains(inside.equation, components, narrow, context)
         if not np.isfinite(gains.high - gains.low).all():
             return unproved(equation)
+        if loops.number == 1 and operator.stochastic:
+            return gains.everywhere(loops, inside)
         stopping, share = Stopping(graph, loops, inside, gains), tolerance.scaled(1 / 8)
         lower = solve_equation(stopping.quotient(most=False).equation, share, COLD, context)
         if tolerance.accepts(found := stopping.prove(lower), context.vectors):

@@ -15,10 +15,12 @@ from mdpkit.model.equation import Equation
 from mdpkit.model.policy import Policy
 from mdpkit.model.shared_rows import SharedRows
 from mdpkit.objectives.stationary import Task
+from mdpkit.objectives.ways_in import best_ways_in
 from mdpkit.operators.protocol import Structure
 from mdpkit.operators.sparse import WholeSparseRows
 from mdpkit.proof.action_values import relative_values
 from mdpkit.proof.certificate import Certificate
+from mdpkit.proof.gain import OneGain
 from mdpkit.proof.reductions import decide
 from mdpkit.runtime import tuning
 from mdpkit.runtime.caching import cached_property
@@ -39,7 +41,8 @@ class Improvement:
         self.policy, self._evaluated = policy, functools.lru_cache(2)(self._evaluate)
         self.unfinished = False
         """Whether some action is known to have a better Q than the policy's."""
-        for done in range(tuning.MOST_POLICIES if optimal and self._may_improve() else 0):
+        wanted = optimal and self._has_choices() and not self._settle_by_potential()
+        for done in range(tuning.MOST_POLICIES if wanted else 0):
             leads = self._leads()
             self.unfinished = leads is not None and bool((leads > 0).any())
             if leads is None or not self.unfinished:
@@ -64,17 +67,23 @@ class Improvement:
         sizes = np.abs(np.nan_to_num(self._optimum.values, neginf=0.0))
         return 1e-6 * self._task.tolerance.absolute + 1e-13 * sizes
 
-    def _may_improve(self) -> bool:
-        """With one end component and one closed class, the gain's potential is the bias."""
+    def _has_choices(self) -> bool:
         task, rows = self._task, self._task.whole.rows
         if self._context.kind.structure < Structure.EXPLICIT:
             return False
         if not task.tolerance.accepts(self._optimum, self._context.vectors):
             return False
-        if rows.n_entries + rows.n_rows < tuning.SMALL_BIAS or self._optimum.subject is not None:
-            return rows.n_rows > int(np.count_nonzero(~rows.terminal))
-        chain = rows.take(self.policy.rows())
-        return end_components(Graph(chain)).number > 1
+        return rows.n_rows > int(np.count_nonzero(~rows.terminal))
+
+    def _settle_by_potential(self) -> bool:
+        """With one end component and one closed class, the gain's potential is the bias."""
+        optimum, whole = self._optimum, self._task.whole
+        rows, residual = whole.rows, self._task.tolerance.absolute / 4
+        if rows.n_entries + rows.n_rows < tuning.SMALL_BIAS or not isinstance(optimum, OneGain):
+            return False
+        chosen, clear = best_ways_in(whole, optimum, self.policy.rows(), residual, self._context)
+        self.policy = Policy(self.policy.pairs, chosen)
+        return clear and end_components(Graph(rows.take(chosen))).number == 1
 
     def _evaluate(self, policy: Policy) -> GainAndBias:
         whole = self._task.whole

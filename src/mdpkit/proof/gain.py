@@ -9,12 +9,13 @@ Source. Odoni, On finding the maximal gain for Markov decision processes, 1969.
 
 Theorem (several components). Every path ends, or settles in an end component. So the best gain is
 the best total reward of a model that pays nothing, but may stop in each component for its gain.
+If no path ends and there is one component, every state has its gain, whatever is done outside it.
 Source. Ashok and others, Value iteration for long-run average reward in Markov decision processes,
 2017.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -24,7 +25,7 @@ from mdpkit.graph.end_components import EndComponents, end_components
 from mdpkit.graph.quotient import Quotient, merge, number_groups
 from mdpkit.graph.reachability import Graph
 from mdpkit.hardware.vectors import HOST, Vectors
-from mdpkit.model.arrays import Floats, Ints, frozen
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen
 from mdpkit.model.equation import Equation
 from mdpkit.model.transitions import Transitions
 from mdpkit.proof import reductions
@@ -54,6 +55,13 @@ class Components:
 
 
 @dataclass(frozen=True, eq=False)
+class OneGain(Certificate):
+    """With a potential that is about the bias in the only end component, and NaN outside it."""
+
+    potential: Floats = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Gains(Sealed):
     """By component: `policy` gains at least `low`, and none gains more than `high`."""
 
@@ -63,6 +71,7 @@ class Gains(Sealed):
     high: Floats
     policy: Ints
     potential: tuple[Floats, Floats]  # about the h that proves it, as a sum of two doubles
+    greedy: bool = False  # whether `policy` is greedy for it, and it bounds every state's advantage
 
     def __post_init__(self, seal: object) -> None:
         super().__post_init__(seal)
@@ -79,10 +88,30 @@ class Gains(Sealed):
 
     def certificate(self) -> Certificate:
         """For a model that is all end components."""
-        labels, n_rows = self.components.labels, self.subject.rows.n_rows
-        choices = Choices(self.policy, np.zeros(n_rows, bool), np.ones(len(labels), bool))
+        return self._spread(self.subject.rows, self.components.labels, self.policy, slice(None))
+
+    def everywhere(self, components: EndComponents, inside: Quotient) -> Certificate:
+        """For a model with these end `components`, if every path settles in the one, `inside`."""
+        require(self.subject is inside.equation, "the gain is of this component")
+        rows, recurrent = inside.original.rows, components.labels >= 0
+        require(components.number == self.components.count == 1, "there is one end component")
+        require(not (rows.ending.any() or rows.terminal.any()), "no episode ends")
+        policy = rows.first_rows()
+        policy[recurrent] = inside.origins[self.policy]
+        return self._spread(rows, np.zeros(rows.n_states, int), policy, recurrent)
+
+    def _spread(
+        self, rows: Transitions, labels: Ints, policy: Ints, recurrent: Bools | slice
+    ) -> Certificate:
+        choices = Choices(policy, np.zeros(rows.n_rows, bool), np.ones(len(labels), bool))
         found = between(SEAL, None, self.low, self.high)
-        return reductions.rearranged(found, lambda by_part: by_part[labels], lambda _: choices)
+        found = reductions.rearranged(found, lambda by_part: by_part[labels], lambda _: choices)
+        if not self.greedy or self.components.count != 1:
+            return found
+        potential = np.full(len(labels), np.nan)
+        potential[recurrent] = self.potential[0]
+        numbers = found.values, found.error, found.loss
+        return OneGain(SEAL, None, *numbers, found.chooser, potential=potential)
 
 
 def prove(refinement: Refinement, components: Components, best_classes: bool = False) -> Gains:
@@ -99,7 +128,8 @@ def prove(refinement: Refinement, components: Components, best_classes: bool = F
     if best_classes and (explicit := operator.explicit()):
         low, policy = _from_best_classes(explicit.graph, components.labels, least, policy, low)
     subject, potential = refinement.original.equation, (refinement.high, refinement.low)
-    return Gains(SEAL, subject, components, below(low), above(high), policy, potential)
+    bounds = below(low), above(high)
+    return Gains(SEAL, subject, components, *bounds, policy, potential, not best_classes)
 
 
 def _from_best_classes(

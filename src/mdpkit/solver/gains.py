@@ -32,7 +32,7 @@ def bound_gains(
     operator = context.operator(equation).need_affine()
     if not components.count:
         return gain.prove(Refinement(operator), components)
-    best = narrow_gains(operator, components, settled, context)
+    best = _narrow(operator, components, settled, context)
     if settled(best).all() or context.exhausted() or not operator.explicit():
         return best
     for found in _last_resorts(operator, best, context):
@@ -47,9 +47,7 @@ def as_stored(equation: Equation, rewards: Floats | None = None) -> Equation:
     return Equation(rows, equation.rewards if rewards is None else rewards)
 
 
-def narrow_gains(
-    operator: Affine, components: Components, settled: Settled, context: Context
-) -> Gains:
+def _narrow(operator: Affine, components: Components, settled: Settled, context: Context) -> Gains:
     refinement, proposer, count = Refinement(operator), Proposer(), components.count
     before, stalled, whole = np.full(count, math.inf), False, bool(operator.explicit())
     swept = not whole and not operator.vectors.distributed
@@ -63,7 +61,7 @@ def narrow_gains(
         if not np.isfinite(spans).all():
             break
         stalled = stalled or (whole and bool((spans > before / 30).any()))
-        if stalled:
+        if stalled and not settled(gains).all():
             gains = gain.prove(refinement, components, best_classes=True)
         low, high, widths = gains.low, gains.high, gains.high - gains.low
         wanted = ~settled(gains)
@@ -109,7 +107,7 @@ def _last_resorts(operator: Affine, best: Gains, context: Context) -> Iterator[G
         assert errors is not None
         for side in -2, 2:
             moved = as_stored(equation, equation.rewards + side * errors)
-            found = narrow_gains(context.operator(moved).need_affine(), components, sharp, context)
+            found = _narrow(context.operator(moved).need_affine(), components, sharp, context)
             yield gain.prove(reduced_by(operator, found.potential), components, best_classes=True)
     yield from _exact_gains(equation, components, best.policy, context)
 
