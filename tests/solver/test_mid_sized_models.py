@@ -70,3 +70,15 @@ def test_a_periodic_horizon_is_not_walked():
     rests = [sum(100 * ((s + i) % n) for i in range(steps % n)) for s in range(n)]
     truth = steps // n * 2100 + np.array(rests)
     assert np.abs(best.values - truth).max() <= best.error_bound < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ties_among_loops_that_last_a_million_steps(seed):
+    n, rng, leak = 3 * N, np.random.default_rng(seed), 2.0**-20
+    states = np.repeat(np.arange(n), 3)
+    targets = states // 10 * 10 + rng.integers(10, size=3 * n)
+    entries = np.tile([1 - leak, leak], 3 * n), np.stack([targets, np.full(3 * n, n)], 1).ravel()
+    matrix = sparse.csr_array((*entries, np.arange(0, 6 * n + 1, 2)), (3 * n, n + 1))
+    rewards = -0.1 - (rng.random((n, 3)) < [0, 0.1, 0.1])
+    found = mk.solve(mk.from_pairs(matrix, rewards.ravel(), states), discount=1)
+    np.testing.assert_allclose(found.values[:n], -0.1 / leak, atol=1e-6, rtol=0)

@@ -16,6 +16,7 @@ from mdpkit.methods.iteration import (
     Proposal,
     StoppingRule,
     iterate,
+    noise,
     opening,
     shift_free,
     underestimate,
@@ -37,8 +38,13 @@ def policy_iteration(
     """Given `relaxing`, in-place passes between two evaluations carry improvements far."""
     given = start.policy if start.backup is None else None
     improver = _Improver(operator, rule, given, relaxing, evaluation.exact)
+    totals: list[float] = []
 
     def improve_and_evaluate(backup: Backup) -> Floats | None:
+        if improver.seen and evaluation.exact and evaluation.direct:
+            totals.append(float(backup.values.sum()))
+            if _circling(operator, totals):
+                return None
         backup, policy = improver.improve(backup)
         try:
             return None if policy is None else evaluation(backup, policy, rule, context)
@@ -54,6 +60,17 @@ def policy_iteration(
 
     first, failing = opening(operator, start), lambda *_: evaluation.failing
     return iterate(evaluation.name, first, improve_and_evaluate, rule, context, failing, gaining)
+
+
+def _circling(operator: Affine, totals: list[float]) -> bool:
+    """Whether rounding, magnified by long loops, now chooses among tied rows.
+
+    Each policy should earn more than the last, so the `totals` of their values should not fall.
+    """
+    if shift_free(operator) or len(totals) < 4:  # shifted values cannot be compared
+        return False
+    falls = np.diff(totals[-4:]) < -noise(operator) * abs(totals[-1])
+    return bool(falls.any()) and totals[-1] <= max(totals[:-3])
 
 
 class _Improver:
