@@ -6,20 +6,21 @@ import numpy as np
 
 from mdpkit.hardware.vectors import Vectors
 from mdpkit.model.arrays import Floats
+from mdpkit.runtime import tuning
 
 
 class Anderson:
-    """Mixes up to `depth` + 1 results, and starts afresh when that made things worse."""
+    """Mixes the last few results, and starts afresh when that made things far worse.
 
-    def __init__(self, vectors: Vectors, depth: int, bold: bool = False) -> None:
-        """While values are still travelling, mixing does harm, so it waits until the history
-        explains most of the change. A linear iteration can afford to be `bold`.
-        """
-        self._vectors, self._slots = vectors, depth + 1
-        self._explained, self._growth = (0.5, 1e4) if bold else (0.9, 4.0)
+    While values are still travelling, mixing does harm, so it waits until the history explains
+    half of the change.
+    """
+
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors, self._slots = vectors, tuning.ANDERSON_DEPTH + 1
         self._changes: Any = None
         self._results: Any = None
-        self._gram = np.zeros((depth + 1, depth + 1))
+        self._gram = np.zeros((self._slots, self._slots))
         self._count = 0
         self._least = np.inf
         self.refusals = 0  # how many calls in a row have left their result as it was
@@ -33,7 +34,7 @@ class Anderson:
         used, result = min(self._count + 1, self._slots), self._results[slot]
         products = vectors.record(before, after, level, result, self._changes[:used], slot)
         self.refusals, size = self.refusals + 1, products[slot]
-        if self._count and not 0 < size < self._growth * self._least:
+        if self._count and not 0 < size < 1e4 * self._least:
             self._changes[0], self._results[0] = self._changes[slot], result
             products, slot, used, self._count = size, 0, 1, 0
         self._least = min(self._least, size) if self._count else size
@@ -53,4 +54,4 @@ class Anderson:
             return None
         weights = np.linalg.solve(gram + 1e-14 * np.eye(used), 1 / lengths) / lengths
         left = 1 / weights.sum()  # of the latest change's square
-        return weights * left if 0 < left <= 1 - self._explained else None
+        return weights * left if 0 < left <= 0.5 else None

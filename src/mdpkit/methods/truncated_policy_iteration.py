@@ -56,7 +56,7 @@ def with_few_sweeps(
     """Where a sweep costs nearly as much as a backup. Anderson mixing runs across the policies,
     which has no guarantee, so this hands over unless it ends soon.
     """
-    anderson = Anderson(operator.vectors, tuning.ANDERSON_DEPTH, bold=True)
+    anderson = Anderson(operator.vectors)
     sweeps = 1 + tuning.SWEEPS_PER_SAVING * (operator.work - operator.sweep_work) // operator.work
 
     def advance(backup: Backup) -> Floats:
@@ -113,7 +113,7 @@ class _AdaptiveSweeps:
     ) -> Floats:
         """Sweep until the next change would be below `target`, or the budget is spent."""
         operator, budget, count = self._operator, max(self._budget, self._cheap_budget), 1
-        anderson = Anderson(operator.vectors, tuning.ANDERSON_DEPTH, bold=True)
+        anderson = Anderson(operator.vectors)
         small = operator.sweep_work < 5 * tuning.CALL_WORK
         while True:
             swept, now = _sweep(operator, chain, values, count)

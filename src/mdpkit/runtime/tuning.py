@@ -18,7 +18,7 @@ LOADING_SECONDS = 0.3  # about what loading Numba and the cached kernels takes
 SOLVING_SECONDS = 9e-5, 2e-5  # interpreted, for each entry and row: in general; if moves are sure
 
 # Synchronous sweeps
-ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [garnet]
+ELIMINATION_ENTRIES = 100_000  # the smallest model in which actions are eliminated [dense]
 ELIMINATION_LENGTH = 4  # shorter rows cost less to read than to skip [queue]
 REPEATED_ENTRIES = 500_000  # the smallest model in which repeated rows are looked for
 REPEATS = 6  # rows for each distinct one, from which each is read only once [inventory]
@@ -27,7 +27,7 @@ FIRST_REDUCTION = 0.03  # of the residual, by sweeps, while the policy still cha
 SWEEPS_PER_POLICY = 10, 60  # the least and the most, unless sweeps are cheap beside a backup
 MOST_CHEAP_SWEEPS = 400  # [inventory]
 SAMPLE = 2048  # states, from which a mean is estimated
-ANDERSON_DEPTH = 3  # [garnet]
+ANDERSON_DEPTH = 3  # [forest]
 
 # The automatic choice
 SMALL_MODEL = 20_000  # work; below it, one call of the in-place kernel beats a loop [taxi]
@@ -58,7 +58,6 @@ FIRST_CALL = 200_000  # work; short even where kernels are interpreted
 WIDEST_PADDED = 24  # rows up to this long are padded to one width, if that at most doubles them
 MOST_IN_PLACE_THREADS = 8  # each holds its own copy of the values
 ONE_WAY_SHARE = 0.3  # of states that a one-way component may read before updating them [wlan]
-IN_PLACE_ANDERSON_DEPTH = 4  # [queue]
 
 # The Krylov method
 KRYLOV_STATE_WORK = 6  # in each iteration, beside that of its entries

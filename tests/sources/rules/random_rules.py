@@ -29,7 +29,8 @@ class Table:
     def __call__(self, **arrays):
         cell = 0
         for name, values in self.variables.items():
-            cell = cell * len(values) + sum(i * (arrays[name] == v) for i, v in enumerate(values))
+            place = (np.asarray(arrays[name])[..., None] == np.array(values)).argmax(-1)
+            cell = cell * len(values) + place
         return np.array([*self.entries.values()])[cell]
 
 

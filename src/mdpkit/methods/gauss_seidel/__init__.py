@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from mdpkit.control.context import Context
-from mdpkit.methods.anderson import Anderson
 from mdpkit.methods.gauss_seidel.in_place import InPlace, Progress
 from mdpkit.methods.gauss_seidel.in_place_kernels import Aids
 from mdpkit.methods.gauss_seidel.renumbered import Renumbering
@@ -80,7 +79,7 @@ def gauss_seidel(
 
 
 class _Passes:
-    """Passes over one component, with help for the slow modes that sweeps leave."""
+    """Passes over one component, with help for the common level, which sweeps leave."""
 
     def __init__(self, operator: Explicit, relaxed: InPlace, careful: bool) -> None:
         self._operator, self._relaxed, self._states = operator, relaxed, relaxed.current
@@ -88,8 +87,6 @@ class _Passes:
         self._period = 1 if self._block == self._states.stop - self._states.start else 2
         self._rate, self._count, self._front = RateEstimate(operator), 0, self._states.start
         self._careful, self._levelling = careful, not careful
-        self._anderson: Anderson | None = None
-        self._before = relaxed.ordered[self._states]
         self.remaining = math.inf
         self.done = False
 
@@ -97,7 +94,7 @@ class _Passes:
         relaxed, states, operator = self._relaxed, self._states, self._operator
         self._levelling = self._levelling and relaxed.correct_level()
         # Settled states at the head of the order are looked at only now and then.
-        whole = self._levelling or self._anderson or self._period == 1 or self._count % 8 == 7
+        whole = self._levelling or self._period == 1 or self._count % 8 == 7
         first = states.start if whole else self._front
         # Where one pass may be enough, a table of the whole policy would cost more than it does.
         sweeping = self._count > 0 or self._period > 1
@@ -112,30 +109,17 @@ class _Passes:
         if self._rate.stuck:
             rounding = noise(operator) * operator.vectors.magnitude(relaxed.ordered[states])
             self.done = progress.residuals[0] <= 64 * rounding
-        if not self.done and self._count % self._period == 0:
-            self._accelerate()
+        if not self._careful and self._count >= 2 and self._count & (self._count - 1) == 0:
+            self._review_aids()
         return progress
 
-    def _accelerate(self) -> None:
-        """Each aid is tried at every doubling of the passes, and dropped when it does not help."""
-        count, values = self._count, self._relaxed.ordered[self._states]
-        if self._anderson:
-            values[:] = self._anderson.mix(self._before, values)
-            if self._anderson.refusals > 3:
-                self._anderson = None
-        if count >= 2 and count & (count - 1) == 0:
-            if self._careful:  # mixing may overshoot, so it is the last resort
-                wanted = count >= 256 and self.remaining > 20 * self._rate.work
-            elif count >= 64 and self._rate.stuck:
-                self._relaxed.stop_over_relaxing()
-                self._levelling, self._anderson, wanted = False, None, False
-            else:
-                self._levelling = count <= 16 or self._levelling
-                wanted = self.remaining > max(2, 12 / count) * self._rate.work
-            if wanted and not self._anderson:
-                self._anderson = Anderson(self._operator.vectors, tuning.IN_PLACE_ANDERSON_DEPTH)
-        if self._anderson:
-            self._before = values.copy()
+    def _review_aids(self) -> None:
+        """At each doubling of the passes: try the level again early on, and drop aids that harm."""
+        if self._count <= 16:
+            self._levelling = True
+        elif self._count >= 64 and self._rate.stuck:
+            self._relaxed.stop_over_relaxing()
+            self._levelling = False
 
 
 def starting_values(operator: Explicit, start: Proposal) -> Floats:
