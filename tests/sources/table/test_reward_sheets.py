@@ -1,5 +1,8 @@
 """Sheets of amounts, as analysts lay them out."""
 
+import re
+
+import polars as pl
 import pytest
 
 import mdpkit as mk
@@ -177,3 +180,42 @@ def test_a_state_called_gamma_is_no_discount(load):
     }
     sheets |= {"Costs": [GRID[0], ["gamma", 1, 2]], "Shares": [["State", "Share"], ["gamma", 0.5]]}
     assert load(sheets).discount == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("Costs", "Mend cost"),
+        ("Costs", "Cost (mend)"),
+        ("Costs", "Cost of a major repair"),
+        ("Costs (Mend)", "Cost"),
+        ("MendCosts", "Cost"),
+        ("Major repair costs", "Cost"),
+    ],
+)
+def test_one_actions_amounts_are_not_paid_for_all(load, name, header):
+    third = {"Major repair": MOVES["Mend"]}
+    with pytest.raises(mk.ModelError, match=f"sheet '{re.escape(name)}'"):
+        load(third | {name: [["State", header], ["Good", 1], ["Poor", 2]]})
+    rows = [["State", "Action", header], *LISTED]
+    assert load({name: rows}).rewards.tolist() == [1, 2, 3, 4]
+
+
+def test_one_states_amounts_are_not_paid_in_all(load):
+    sheets = {"Costs": [["Action", "Cost when poor"], ["Wait", 1], ["Mend", 2]]}
+    with pytest.raises(mk.ModelError, match="sheet 'Costs'"):
+        load(sheets)
+    assert load(sheets, columns={"cost": "Cost when poor"}).rewards.tolist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("header", ["Notes:", "Note(s)", "Comments (optional)", "Notes on cost"])
+def test_a_remarks_header_may_have_punctuation_and_more_words(load, header):
+    rows = [["State", "Road cost", header], ["Good", 1, "smooth"], ["Poor", 3, "a guess"]]
+    assert load({"Costs": rows}).rewards.tolist() == [1, 1, 3, 3]
+
+
+def test_a_column_of_spaces_is_no_key():
+    moves = {"s": ["on"], "a": ["go"], "to": ["on"], "p": [1]}
+    costs = {"state": ["on"], "cost": [2], "spare": [" "]}
+    sheets = {"Moves": pl.DataFrame(moves), "Costs": pl.DataFrame(costs)}
+    assert mk.from_table(sheets).rewards.tolist() == [2]

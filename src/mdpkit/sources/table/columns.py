@@ -43,8 +43,8 @@ _DERIVED = re.compile(
     r"date|notes?|sd|std|variance|error)\W*$"
 )
 _REMARK = re.compile(
-    r"(.* )?(note|remark|comment|source|reference)s?|description|units?|currency|date|id|index|"
-    r"unnamed: 0"
+    r"(.* )?(note|remark|comment|explanation)s?( .*)?|(.* )?(source|reference)s?|description|"
+    r"units?|currency|date|id|index|unnamed 0"
 )
 _HINTS = {
     "probability": " Fit a log of steps with from_samples, or --samples.",
@@ -102,15 +102,20 @@ def is_numeric(role: str | None) -> bool:
 
 def names_amount(header: Any) -> bool:
     """Whether a header, such as "Revenue" or "repairCost", is plainly of a gain or a loss."""
-    return bool(_AMOUNT.search(words := words_of(header))) and not _DERIVED.search(words)
+    return bool(_AMOUNT.search(words := _spaced(header))) and not _DERIVED.search(words)
 
 
 def names_remark(header: Any, position: int) -> bool:
     """Whether a column only describes or numbers the rows, as a frame's index does."""
-    return bool(_REMARK.fullmatch(words_of(header).strip())) or (header, position) == ("", 0)
+    return bool(_REMARK.fullmatch(words_of(header))) or (header, position) == ("", 0)
 
 
 def words_of(header: Any) -> str:
+    """Without punctuation: "Cost (repair)" and "costRepair" are both "cost repair"."""
+    return " ".join(re.findall(r"\w+", _spaced(header)))
+
+
+def _spaced(header: Any) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z\d])|_", " ", str(header)[:200]).casefold()
 
 

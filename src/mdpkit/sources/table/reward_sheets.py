@@ -9,6 +9,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.sources.table import columns, shapes
+from mdpkit.sources.table.cells import is_blank
 from mdpkit.sources.table.frames import FrameTable, spelling
 from mdpkit.sources.table.rows import HEADER
 from mdpkit.sources.table.spelling import misspellings
@@ -42,6 +43,7 @@ def rewards_in(
     if shapes.is_long(table, given) or {*subjects} & {*map(str, actions)}:
         return None
     role = _direction(name, table)
+    amounts = [h for h in table.headers if columns.role_of(h, {}) in columns.PAYING]
     label, header = shapes.label_columns(table, given)[0], given.get(role, role)
     headed = shapes.headed_by(table, actions)
     dates = {*shapes.with_role(table, "period", given)} - headed.keys()  # an action may be "step"
@@ -59,24 +61,30 @@ def rewards_in(
         table = shapes.unpivoted(keyed, spread, given.get("action", "action"), header)
         table = table.take(np.flatnonzero(table.filled(-1)))
     elif not (has_keys and any(map(columns.is_paid, roles))):
-        amounts = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
-        if not (word and role and len(amounts) == 1 and bears(name, table, moves, given)):
+        free = [at for at in numeric if columns.role_of(table.headers[at], given) not in _KEYS]
+        if not (word and role and len(free) == 1 and bears(name, table, moves, given)):
             return None
-        if _resemble([table.headers[amounts[0]]], names_in(moves)):  # one action's, or state's
+        if _resemble(amounts := [table.headers[free[0]]], names_in(moves)):  # one action's, say
             return None
-        table = shapes.renamed(keyed, {amounts[0]: header})  # the sheet's name says what it is
+        table = shapes.renamed(keyed, {free[0]: header})  # the sheet's name says what it is
     table = _without_totals(table, moves, given)
     filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
     table = table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
     _refuse_unread_keys(table, moves)
-    return None if "action" not in table.roles and _resemble(subjects, actions) else table
+    if "action" not in table.roles and _resemble(subjects, actions):
+        return None
+    captions = [name, *(amount for amount in amounts if amount not in given.values())]
+    lacking = {"state", "action"} - table.roles.keys()
+    names = (each for key in lacking for each in moves.coded(moves.roles[key]).names)
+    return None if _mention(captions, names) else table
 
 
 def _refuse_unread_keys(table: FrameTable, moves: FrameTable) -> None:
     """Without its key, a row's amount would be paid for every state, action or next state."""
     lacking = [key for key in columns.MODEL_ROLES[:3] if key not in table.roles]
     for at, key in product(sorted({*range(len(table.cells))} - {*table.roles.values()}), lacking):
-        header, own = table.headers[at], {*map(spelling, table.coded(at).names)}
+        header = table.headers[at]
+        own = {spelling(cell) for cell in table.coded(at).names if not is_blank(cell)}
         if not own or columns.names_remark(header, at) or columns.is_total(header):
             continue
         known = {*map(spelling, moves.coded(moves.roles[key]).names)}
@@ -97,6 +105,13 @@ def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
     """Whether any of `texts` is one of `names`, or a slip for one."""
     own, known = [*map(spelling, texts)], {*map(spelling, names)}
     return not known.isdisjoint(own) or bool(misspellings(own, [*known]))
+
+
+def _mention(captions: Iterable[Any], names: Iterable[Any]) -> bool:
+    """Whether a caption holds a name in words, as "Cost (major repair)" does."""
+    text = " ".join(f" {PAID.sub('', columns.words_of(caption))} " for caption in captions)
+    worded = (name for name in names if isinstance(name, str) and any(map(str.isalpha, name)))
+    return any(f" {columns.words_of(name)} " in text for name in worded)
 
 
 def _direction(name: Any, table: FrameTable) -> str:
