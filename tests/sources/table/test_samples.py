@@ -325,3 +325,28 @@ def test_logs_and_tables_refuse_a_second_amount_alike(second):
         messages.add(str(refusal.value))
         assert read(table, columns={"reward": "r"}).rewards.tolist() == [1]
     assert len(messages) == 1
+
+
+@pytest.mark.parametrize("cell", ["5 USD", "USD 5", "1,200 dollars", "5k", "Rs. 40"])
+def test_an_amount_with_its_unit_is_not_dropped(cell):
+    steps = {"s": [0], "a": [0], "sp": [0], "revenue": [cell]}
+    with pytest.raises(mk.ModelError, match="the column 'revenue'"):
+        mk.from_samples(steps)
+    for read, more in (mk.from_samples, {"cost": [1]}), (mk.from_table, {"cost": [1], "p": [1]}):
+        with pytest.raises(mk.ModelError, match="'revenue' holds a second amount"):
+            read(steps | more)
+        assert read(steps | more | {"revenue": ["as in the 2019 survey"]}).rewards.tolist() == [1]
+
+
+@pytest.mark.parametrize(("role", "header"), [("count", "n"), ("count", "count"), ("done", "mask")])
+def test_a_column_that_was_left_out_is_not_asked_about_again(role, header):
+    log = {"s": [0, 0], "a": [0, 0], "sp": [1, 2], "Episode #": [1, 2], header: [1, 3]}
+    mdp = mk.from_samples(log, columns={role: ""}, unseen=0)
+    assert mk.solve(mdp, reach=[1]).value(0) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("dropped", "paid"), [("cost", 1), ("reward", 2)])
+def test_one_of_two_amounts_may_be_left_out(dropped, paid):
+    log = {"s": [0], "a": [0], "sp": [0], "reward": [1], "cost": [2]}
+    mdp = mk.from_samples(log, columns={dropped: ""})
+    assert (mdp.rewards.tolist(), mdp.minimize) == ([paid], dropped == "reward")

@@ -18,6 +18,7 @@ _GROUPED = {
     ".": re.compile(_GROUPS % ("," + _SPACES, ".")),
     ",": re.compile(_GROUPS % ("." + _SPACES, ",")),
 }
+_UNIT = re.compile(r"^[^\W\d]{2,3}\.?\s+|(?<=\d)\s*[^\W\d]{1,7}\.?$")  # USD 5, 5k, 5 dollars
 _LONGEST_NUMBER = 1000
 FORMULA = r"^'*[=+\-@]"  # what a spreadsheet would run, and any apostrophes before that
 _ERROR = re.compile(r"#(N/A|NV|[¡¿]?[A-Z][A-Z/0 ]+[!?])|Err:\d{3}")  # a formula's, such as #DIV/0!
@@ -53,6 +54,11 @@ def parse_number(text: str, mark: str = ".") -> float | None:
         return numerator / denominator if numerator is not None and denominator else None
     number = _decimal(top.removesuffix("%"), mark)
     return number / 100 if number is not None and top.endswith("%") else number
+
+
+def without_unit(text: str) -> str:
+    """To tell whether a cell may be an amount. Its value is lost, since `5k` is not 5."""
+    return _UNIT.sub("", text.strip(), count=1)
 
 
 def _decimal(text: str, mark: str) -> float | None:

@@ -69,16 +69,21 @@ def with_roles(table: Table, columns: Mapping[str, str | None]) -> Table:
             f"{place}: a log has no column {table.headers[roles['probability']]!r}. Read a model "
             "with from_table or load; or delete the column."
         )
+    left_out = {at for role, at in roles.items() if role in absent}
+    for role in absent & _PERHAPS.keys():
+        meant = re.compile("|".join([_PERHAPS[role].pattern, *_NAMES[role].split()]))
+        left_out |= {at for at, h in enumerate(table.headers) if meant.fullmatch(simplified(h))}
     roles = {r: at for r, at in roles.items() if r not in ("period", *ENDS, *absent)}
     for at, header in enumerate(table.headers):
         if at not in roles.values() and _TRUNCATED.search(simplified(header)):
             roles[f"truncated {at}"] = at
     table = dataclasses.replace(table, roles=roles)
-    unread = [at for at, header in table.unused.items() if "return" not in simplified(header)]
-    table.refuse_second_amount(given, unread)  # a return only sums the rewards
+    # A return only sums the rewards.
+    sums = {at for at, header in table.unused.items() if "return" in simplified(header)}
+    table.refuse_second_amount(given, sorted(table.unused.keys() - sums - left_out))
     _refuse_unread(table, [role for role in _PERHAPS if role not in {*roles, *absent}])
     if not table.paid and absent.isdisjoint(PAYING):
-        _refuse_unread_reward(table)
+        _refuse_unread_reward(table, {*roles.values(), *left_out})
     if "count" in roles:
         return dataclasses.replace(table, roles=roles | {"probability": roles["count"]})
     return table.with_numbers("probability", np.ones(len(table.cells[0]), np.int64))
@@ -104,13 +109,15 @@ def _refuse_unread(table: Table, lacking: Sequence[str]) -> None:
             )
 
 
-def _refuse_unread_reward(table: Table) -> None:
+def _refuse_unread_reward(table: Table, settled: set[int]) -> None:
     """In a log with no reward, any numbers may be one, unless they only number its steps."""
     headers = table.headers
     for at in sorted(range(len(headers)), key=lambda at: not names_amount(headers[at])):
         header = headers[at]
-        known = at in table.roles.values() or role_of(header, {}) or names_remark(header, at)
-        if not (known or _NUMBERING.fullmatch(words_of(header))) and table.says_something(at, True):
+        known = at in settled or role_of(header, {}) or names_remark(header, at)
+        if known or _NUMBERING.fullmatch(words_of(header)):
+            continue
+        if table.says_something(at, True) or (names_amount(header) and table.holds_amounts(at)):
             raise ModelError(
                 f"{table.place(HEADER)}: it is unclear what a step pays, as no column is called "
                 f"reward or cost. If it is the column {header!r}, rename it, or "

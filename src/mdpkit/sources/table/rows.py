@@ -14,7 +14,7 @@ from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.names import NameIndex, ordered_names, unknown_name
 from mdpkit.sources.drafting import positions_in
 from mdpkit.sources.table import columns
-from mdpkit.sources.table.cells import cell_fault, is_blank, parse_number, parse_truth
+from mdpkit.sources.table.cells import cell_fault, is_blank, parse_number, parse_truth, without_unit
 
 HEADER = -1  # as a row
 BLANK, UNKNOWN = -1, -2  # as a name
@@ -130,7 +130,7 @@ class Table:
         found = [self.roles[rival] for rival in rivals]
         if self.paid and given.keys().isdisjoint(columns.PAYING):
             amounts = (at for at in unread if columns.names_amount(self.headers[at]))
-            found += [at for at in amounts if self.says_something(at, False)]
+            found += [at for at in amounts if self.holds_amounts(at)]
         if found:
             second, own = self.headers[found[0]], self.headers[self.roles.get(role, found[0])]
             raise ModelError(
@@ -146,9 +146,14 @@ class Table:
         words = cell_fault(cell) or f"{shown}. Give a number, such as 0, 0.25, 25% or 1/4."
         return f"the {self.headers[position]} is {words}"
 
-    def says_something(self, position: int, rule: bool) -> bool:
+    def holds_amounts(self, position: int) -> bool:
+        """Whether any cell is a number other than 0, even one with a unit, such as `5 USD`."""
+        return self.says_something(position, False, without_unit)
+
+    def says_something(self, position: int, rule: bool, tidy: Callable[[str], str] = str) -> bool:
         @cache  # a long column of text repeats itself
-        def says(text: str) -> Any:
+        def says(cell: str) -> Any:
+            text = tidy(cell)
             return parse_number(text) or parse_number(text, ",") or (rule and parse_truth(text))
 
         return any(map(says, map(str, self.cells[position])))
