@@ -221,6 +221,12 @@ def test_the_labels_of_ticks_do_not_overlap(make):
                 assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes)), labels
 
 
+def test_a_user_may_ask_for_fewer_ticks():
+    axes = mk.solve(over(range(101), range(5))).plot(x="x", y="y").axes[0]
+    axes.locator_params("x", nbins=2)
+    assert [*axes.get_xticks()] in ([0, 100], [0, 50, 100])
+
+
 def test_ticks_that_have_room_are_all_shown():
     figure = mk.solve(over(range(10), range(5))).plot(x="x", y="y")
     figure.draw_without_rendering()

@@ -165,6 +165,10 @@ class FittingTicks(Locator):
         self._wanted = axis.get_major_locator()
         axis.set_major_locator(self)
 
+    def set_params(self, **given: Any) -> None:
+        """For a user's `locator_params`."""
+        self._wanted.set_params(**given)
+
     def __call__(self) -> Any:
         axis: Any = self.axis
         places, flat = np.asarray(self._wanted()), axis.axis_name == "x"
