@@ -117,3 +117,16 @@ def test_improving_the_bias_does_not_cycle_among_gains_that_differ_by_less_than_
     rewards = (rng.random((n, 1)) < 0.01) + 1e-8 * rng.random((n, 3))
     best = mk.solve(random_model(targets, np.ones((n, 3, 1)), rewards), average=True)
     np.testing.assert_allclose(best.q[np.arange(n), best.policy], best.q.max(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_error_of_the_potential_does_not_choose_a_long_stay_that_loses(seed, monkeypatch):
+    n, rng = 400, np.random.default_rng(seed)
+    targets, chances = rng.integers(1, n, size=(n, 2, 3)), rng.dirichlet([1, 1, 1], (n, 2))
+    targets[:, 1, 1] = (np.arange(n) + 1) % n  # one end component, with every state in it
+    bias = rng.random(n)  # planted, with a gain of 0.5
+    rewards = 0.5 + bias[:, None] - (chances * bias[targets]).sum(axis=2) - [0, 1]
+    targets[0], chances[0] = [0, 1, 1], [[1 - 2.0**-20, 2.0**-20, 0], [0, 1, 0]]
+    rewards[0] = 0.5 - 1e-9, 0.5
+    monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
+    assert mk.solve(random_model(targets, chances, rewards), average=True, tol=1e-4).policy[0] == 1

@@ -109,3 +109,39 @@ def test_seasons_in_which_a_policy_can_linger_on_a_gentle_slope():
         swept = np.maximum.reduce([*(workload.transitions @ swept).reshape(n, 3).T])
         swept[goals], swept[pits] = 1, 0
     np.testing.assert_allclose(found.values, swept, rtol=0, atol=1e-6)
+
+
+def episodes(targets, rng):
+    """Three actions a state, which earn at random; the last state ends the episode."""
+    n, chances = len(targets) // 3, rng.dirichlet([1, 1, 1], len(targets)).ravel()
+    moves = sparse.csr_array((chances, targets.ravel(), np.arange(0, 9 * n + 1, 3)), (3 * n, n + 1))
+    rewards, values = rng.random(3 * n), np.zeros(n + 1)
+    for _ in range(500):
+        values[:n] = (rewards + moves @ values).reshape(n, 3).max(axis=1)
+    return mk.from_pairs(moves, rewards, np.repeat(np.arange(n), 3)), values
+
+
+@pytest.mark.parametrize(
+    ("first_policies", "methods"), [(tuning.FIRST_POLICIES, 1), (0, 2)], ids=["alone", "helped"]
+)
+def test_policy_iteration_is_not_given_up_for_its_dear_factors(
+    first_policies, methods, monkeypatch
+):
+    monkeypatch.setattr(tuning, "FIRST_POLICIES", first_policies)
+    n, rng = 1000, np.random.default_rng(0)
+    targets = rng.integers(n, size=(3 * n, 3))
+    targets[:, 0] = n
+    mdp, truth = episodes(targets, rng)
+    found = mk.solve(mdp, method="policy_iteration")
+    np.testing.assert_allclose(found.values, truth, atol=1e-6, rtol=0)
+    assert len(found.method.split(" + ")) == methods
+
+
+def test_a_chain_without_cycles_is_factorised_however_wide_it_is():
+    n, rng = 6000, np.random.default_rng(0)
+    states = np.repeat(np.arange(n), 3)
+    mdp, truth = episodes(rng.integers(states[:, None] + 1, n + 1, (3 * n, 3)), rng)
+    chain = mdp.rows.take(np.arange(0, 3 * n, 3))
+    assert factorisation.LinearSystem(chain, 1.0).cost < 1000 * chain.n_entries
+    found = mk.solve(mdp, method="policy_iteration")
+    np.testing.assert_allclose(found.values, truth, atol=1e-6, rtol=0)

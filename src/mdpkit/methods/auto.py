@@ -165,8 +165,10 @@ class Proposer:
         self, name: str, operator: Operator, start: Proposal, rule: StoppingRule, context: Context
     ) -> Proposal:
         if name == "policy_iteration":
-            found = policy_iteration(operator.need_affine(), start, rule, context, self._factors)
-            self.phase = Phase.FACTORISING if self._factors.direct else self.phase
+            affine, factors = operator.need_affine(), self._factors
+            found = policy_iteration(affine, start, rule, context, factors)
+            if found.status is Status.SLOW and factors.direct:
+                return policy_iteration(affine, found, rule, context, factors, self.renumbering)
             return found
         if name == "linear_program":
             return linear_program(operator.need_explicit(), start, rule, context)

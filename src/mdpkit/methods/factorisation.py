@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from mdpkit.graph.components import components
 from mdpkit.model.arrays import Floats, Ints, owners
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime import tuning
@@ -41,7 +42,7 @@ class LinearSystem:
         self._order: Ints | None = None
         self._column_rule = "MMD_AT_PLUS_A"
         self._dense = n <= tuning.ALWAYS_DENSE
-        self.cost = n**3 / 20 + 1e5 if self._dense else self._plan()
+        self.cost = n**3 / 20 + 1e5 if self._dense else self._plan_one_way(chain) or self._plan()
         """Of factorising, in the time it takes to read an entry; infinite if it would fill in."""
 
     def matrix(self) -> Any:
@@ -92,6 +93,16 @@ class LinearSystem:
             )
 
         return lowered
+
+    def _plan_one_way(self, chain: Transitions) -> float | None:
+        """In topological order, only the rows of one component can fill each other in."""
+        labels, entries = components(chain).labels, len(self._numbers)
+        sizes = np.bincount(labels).astype(float)
+        fills = sizes * np.bincount(labels[self._places[0]])
+        if fills.sum() > 8 * entries:
+            return None
+        self._order = np.argsort(-labels, kind="stable")
+        return float(fills @ sizes) / 2 + 200 * entries
 
     def _plan(self) -> float:
         """Choose an ordering, and estimate the fill from the width of a breadth-first one."""

@@ -53,9 +53,10 @@ def policy_iteration(
 
     def gaining() -> bool:
         """Each policy is better than the last, although the residual need not show it."""
-        few = (
-            improver.seen.total() - improver.records < tuning.MOST_POLICIES * context.budget.effort
-        )
+        count, effort = improver.seen.total(), context.budget.effort
+        if evaluation.exact and count < tuning.FIRST_POLICIES * effort:
+            return True
+        few = count - improver.records < tuning.MOST_POLICIES * effort
         return evaluation.direct and (operator.discount < 1 or not evaluation.exact) and few
 
     first, failing = opening(operator, start), lambda *_: evaluation.failing

@@ -6,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from mdpkit.control.budget import Abandoned
-from mdpkit.graph.end_components import end_components
-from mdpkit.graph.reachability import Graph
 from mdpkit.methods.auto import Proposer
 from mdpkit.methods.iteration import Proposal, StoppingRule
 from mdpkit.model.arrays import Floats
 from mdpkit.model.equation import Equation
 from mdpkit.model.policy import Policy
 from mdpkit.model.shared_rows import SharedRows
+from mdpkit.objectives.by_potential import ByPotential
 from mdpkit.objectives.stationary import Task
-from mdpkit.objectives.ways_in import best_ways_in
 from mdpkit.operators.protocol import Structure
 from mdpkit.operators.sparse import WholeSparseRows
 from mdpkit.proof.action_values import relative_values
@@ -76,14 +74,13 @@ class Improvement:
         return rows.n_rows > int(np.count_nonzero(~rows.terminal))
 
     def _settle_by_potential(self) -> bool:
-        """With one end component and one closed class, the gain's potential is the bias."""
         optimum, whole = self._optimum, self._task.whole
         rows, residual = whole.rows, self._task.tolerance.absolute / 4
         if rows.n_entries + rows.n_rows < tuning.SMALL_BIAS or not isinstance(optimum, OneGain):
             return False
-        chosen, clear = best_ways_in(whole, optimum, self.policy.rows(), residual, self._context)
-        self.policy = Policy(self.policy.pairs, chosen)
-        return clear and end_components(Graph(rows.take(chosen))).number == 1
+        chosen = ByPotential(whole, optimum, self.policy.rows(), residual, self._context)
+        self.policy = Policy(self.policy.pairs, chosen.policy)
+        return chosen.clear
 
     def _evaluate(self, policy: Policy) -> GainAndBias:
         whole = self._task.whole

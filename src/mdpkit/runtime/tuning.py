@@ -82,6 +82,7 @@ LARGEST_DENSE = 5000
 MOST_HUBS = 100  # states with many neighbours, which are eliminated last [forest]
 MOST_FILL = 60  # entries of the factors for each entry of the matrix
 STEADY_RESTARTS, KEPT_DIRECTIONS = 200, 60  # of the last resort for a chain whose factors fill in
+FIRST_POLICIES = 15  # before progress is judged, since one factorisation may outlast the patience
 MOST_POLICIES = 300  # not counting those that are seen to earn more, under a discount
 RELAXING_PASSES = 8  # in place, between two factorisations [lake]
 

@@ -1,13 +1,14 @@
 """Draws the next steps of many episodes: from a model's rows, or from its rules."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, Ints
+from mdpkit.model.arrays import Bools, Floats, Ints, read_only
 from mdpkit.model.mdp import MDP
 from mdpkit.model.metadata import Sampler
 from mdpkit.model.policy import Rule
+from mdpkit.model.transitions import Transitions
 from mdpkit.runtime.compiler import helper, kernel
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
@@ -45,21 +46,22 @@ def walk(
         *(np.empty(shape, np.int64), np.full(shape, -1), np.empty(shape)),
         *(states.copy(), np.zeros(len(states), bool)),
     )
+    policy = (_NO_INTS, rule) if rule.dtype.kind == "f" else (rule, _NO_FLOATS)
     _walk(
-        *((_NO_INTS, rule) if rule.dtype.kind == "f" else (rule, _NO_FLOATS)),
-        *(rows.state_ptr, stops, rows.ending, mdp.row_rewards),
-        (rows.row_ptr, rows.targets, rows.probabilities, _or_none(mdp.entry_rewards)),
-        (_NO_INTS, _NO_INTS, _NO_FLOATS, _NO_FLOATS)
-        if ends is None
-        else (ends.row_ptr, ends.targets, ends.probabilities, _or_none(mdp.ending_rewards)),
+        *map(read_only, (*policy, rows.state_ptr, stops, rows.ending, mdp.row_rewards)),
+        _outcomes(rows, mdp.entry_rewards),
+        _outcomes(ends, mdp.ending_rewards),
         rng.random((*shape, 2)),
         *found,
     )
     return found
 
 
-def _or_none(rewards: Floats | None) -> Floats:
-    return _NO_FLOATS if rewards is None else rewards
+def _outcomes(part: Transitions | None, rewards: Floats | None) -> tuple[Any, ...]:
+    """Always of the same types, so that the kernel is compiled once."""
+    absent = _NO_INTS, np.empty(0, np.int32), _NO_FLOATS
+    arrays = absent if part is None else (part.row_ptr, part.targets, part.probabilities)
+    return (*map(read_only, (*arrays, _NO_FLOATS if rewards is None else rewards)),)
 
 
 @helper

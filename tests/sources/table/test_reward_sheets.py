@@ -191,6 +191,8 @@ def test_a_state_called_gamma_is_no_discount(load):
         ("Costs (Mend)", "Cost"),
         ("MendCosts", "Cost"),
         ("Major repair costs", "Cost"),
+        ("Mending costs", "Cost"),
+        ("Costs", "Cost of major repairs"),
     ],
 )
 def test_one_actions_amounts_are_not_paid_for_all(load, name, header):

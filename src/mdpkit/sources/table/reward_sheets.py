@@ -18,6 +18,7 @@ PAID = re.compile(
     r"(?i)(?<![a-z])(?:reward|payoff|profit|"
     r"(?P<cost>cost[eo]?|kosten|coût|expense|expenditure|loss(?:es)?|penalt(?:y|ies)))s?(?![a-z])"
 )
+_ENDING = re.compile(r"(?<=\w{3})(e|e?s|ed|ing|e?ments?|al)\b")  # of "replace" and "replacement"
 _KEYS = {"state", "action", "next_state"}
 _WORDS = {  # that show the direction of amounts, but may also name an action
     "cost": re.compile(r"(?i)\b(spend(ing)?|outlay|capex|opex|fee|fine|charge|tax(es)?|bill)s?\b"),
@@ -108,10 +109,11 @@ def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
 
 
 def _mention(captions: Iterable[Any], names: Iterable[Any]) -> bool:
-    """Whether a caption holds a name in words, as "Cost (major repair)" does."""
+    """Whether a caption holds a name in words, as "Cost (major repairs)" does."""
     text = " ".join(f" {PAID.sub('', columns.words_of(caption))} " for caption in captions)
+    text = _ENDING.sub("", text)
     worded = (name for name in names if isinstance(name, str) and any(map(str.isalpha, name)))
-    return any(f" {columns.words_of(name)} " in text for name in worded)
+    return any(f" {_ENDING.sub('', columns.words_of(name))} " in text for name in worded)
 
 
 def _direction(name: Any, table: FrameTable) -> str:
