@@ -8,7 +8,7 @@ import numpy as np
 from mdpkit.control.context import Context
 from mdpkit.graph.ordering import Ordering
 from mdpkit.methods.factorisation import LinearSystem, Solver
-from mdpkit.methods.iteration import Method, Proposal, StoppingRule, estimate, shift_free
+from mdpkit.methods.iteration import Method, Proposal, Status, StoppingRule, estimate, shift_free
 from mdpkit.methods.krylov import Krylov
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.operators.protocol import Affine
@@ -39,13 +39,13 @@ class Factors:
     Where they would fill in, `otherwise` solves the policy's own equation.
     """
 
-    name, exact, failing = "policy_iteration", True, False
+    name, exact = "policy_iteration", True
 
     def __init__(self, otherwise: Method) -> None:
         self._otherwise = otherwise
         self._key: Key | None = None
         self._solve: Solver | None = None
-        self.direct = False
+        self.direct = self.failing = False
 
     def __call__(
         self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
@@ -57,7 +57,10 @@ class Factors:
         if self._solve is None:
             operator.work_done += 10 * operator.work
             begun = Proposal(estimate(backup))
-            return self._otherwise(operator.restricted(policy), begun, rule, context.aside()).values
+            found = self._otherwise(operator.restricted(policy), begun, rule, context.aside())
+            self.failing = found.status is Status.SLOW
+            return found.values
+        self.failing = False
         rewards = np.where(policy >= 0, operator.rewards[policy], 0.0)
         gain = np.median(backup.improved - backup.values) if shift_free(operator) else 0.0
         values = self._solve(rewards - gain)
@@ -99,6 +102,8 @@ class Inexact:
         self, backup: Backup, policy: Ints, rule: StoppingRule, context: Context
     ) -> Floats:
         operator, (change, excess) = backup.operator, rule.measure(backup)
+        if excess <= 1:  # the passes between two policies have finished the work
+            return backup.improved
         on_trial = self.best[1] is None and self._order is None
         self._note(change, backup.values, policy)
         if self._blow_ups > 1 and not self._damping:

@@ -59,7 +59,7 @@ def policy_iteration(
         few = count - improver.records < tuning.MOST_POLICIES * effort
         return evaluation.direct and (operator.discount < 1 or not evaluation.exact) and few
 
-    first, failing = opening(operator, start), lambda *_: evaluation.failing
+    first, failing = opening(operator, start), lambda *_: bool(improver.seen) and evaluation.failing
     return iterate(evaluation.name, first, improve_and_evaluate, rule, context, failing, gaining)
 
 
