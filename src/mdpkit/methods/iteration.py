@@ -50,6 +50,12 @@ class StoppingRule:
         allowed = self.absolute + max(self.relative, noise(operator)) * abs(backup.improved)
         return backup.change, operator.vectors.largest(changes / allowed)
 
+    def is_noise(self, operator: Operator, change: float, excess: float, size: float) -> bool:
+        """Whether rounding explains a residual. A relative rule judges each value by its own."""
+        if self.relative:
+            return excess * max(self.relative, noise(operator)) <= 64 * noise(operator)
+        return change <= 64 * noise(operator) * size
+
 
 Method = Callable[[Operator, Proposal, StoppingRule, Context], Proposal]
 
@@ -171,7 +177,7 @@ def iterate(
             status = Status.STOPPED
         else:
             remaining = rate.remaining(excess)
-            if rate.stuck and change <= 64 * noise(operator) * backup.size:
+            if rate.stuck and rule.is_noise(operator, change, excess, backup.size):
                 status = Status.REACHED
             elif too_slow(operator, rate, 0.0 if gaining() else remaining, context) or (
                 impatient and impatient(rate, remaining)

@@ -167,7 +167,8 @@ class _Loop:
         bonus = max(2 * operator.vectors.largest(residuals / scale), 1e-280)
         own = scale if isinstance(scale, float) else operator.pairs.by_row(scale)
         pay = advantages / bonus
-        np.maximum(pay, -1e30 * own, out=pay)
+        # By the largest scale, or a bad row could still gain by where it leads.
+        np.maximum(pay, -1e30 * operator.vectors.largest(scale), out=pay)
         pay += own
         work = operator.work_done / 20 + 100 * operator.work + 1e7 if self._quickly else math.inf
         context = self._context.aside(tuning.WEIGHTS_EFFORT, work)

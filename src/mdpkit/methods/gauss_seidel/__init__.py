@@ -14,7 +14,6 @@ from mdpkit.methods.iteration import (
     RateEstimate,
     Status,
     StoppingRule,
-    noise,
     too_slow,
     underestimate,
 )
@@ -51,7 +50,7 @@ def gauss_seidel(
     def finish_component() -> Status:
         if undiscounted := operator.discount == 1:  # a front of values would overshoot by miles
             relaxed.stop_over_relaxing()
-        passes = _Passes(operator, relaxed, careful or undiscounted)
+        passes = _Passes(operator, relaxed, rule, careful or undiscounted)
         while not context.exhausted():
             progress = passes.advance()
             record(progress)
@@ -81,7 +80,10 @@ def gauss_seidel(
 class _Passes:
     """Passes over one component, with help for the common level, which sweeps leave."""
 
-    def __init__(self, operator: Explicit, relaxed: InPlace, careful: bool) -> None:
+    def __init__(
+        self, operator: Explicit, relaxed: InPlace, rule: StoppingRule, careful: bool
+    ) -> None:
+        self._rule = rule
         self._operator, self._relaxed, self._states = operator, relaxed, relaxed.current
         self._block = relaxed.block_size(self._states.start, self._states.stop)
         self._period = 1 if self._block == self._states.stop - self._states.start else 2
@@ -107,8 +109,8 @@ class _Passes:
         self._front = progress.front if progress.front > first else retreat
         self.remaining = self._rate.remaining(progress.excess)
         if self._rate.stuck:
-            rounding = noise(operator) * operator.vectors.magnitude(relaxed.ordered[states])
-            self.done = progress.residuals[0] <= 64 * rounding
+            size = operator.vectors.magnitude(relaxed.ordered[states])
+            self.done = self._rule.is_noise(operator, progress.residuals[0], progress.excess, size)
         if not self._careful and self._count >= 2 and self._count & (self._count - 1) == 0:
             self._review_aids()
         return progress
