@@ -145,3 +145,30 @@ def test_a_chain_without_cycles_is_factorised_however_wide_it_is():
     assert factorisation.LinearSystem(chain, 1.0).cost < 1000 * chain.n_entries
     found = mk.solve(mdp, method="policy_iteration")
     np.testing.assert_allclose(found.values, truth, atol=1e-6, rtol=0)
+
+
+def test_moves_to_an_absorbing_state_do_not_widen_a_line():
+    n, rng = 6000, np.random.default_rng(0)
+    targets = (np.arange(n)[:, None] + rng.integers(-3, 4, (n, 8))).clip(0, n)
+    targets[::100, 0] = n
+    targets = np.append(targets, np.full(8, n))
+    moves = sparse.csr_array((np.full(8 * n + 8, 1 / 8), targets, np.arange(0, 8 * n + 9, 8)))
+    chain = mk.from_pairs(moves, np.ones(n + 1), np.arange(n + 1)).rows
+    system, side = factorisation.LinearSystem(chain, 0.99), rng.random(n + 1)
+    assert system.cost < 500 * chain.n_entries
+    solve = system.factorise(lambda: None)
+    matrix = sparse.eye_array(n + 1) - 0.99 * moves
+    np.testing.assert_allclose(matrix @ solve(side), side, atol=1e-10, rtol=0)
+    np.testing.assert_allclose(matrix.T @ solve(side, True), side, atol=1e-10, rtol=0)
+
+
+def test_free_states_are_no_trap_where_every_step_may_be_the_last():
+    n, rng, leak = 5000, np.random.default_rng(0), 2.0**-13
+    targets = np.append(rng.integers(n, size=(3 * n, 2)), np.full((3 * n, 1), n), axis=1)
+    chances = np.tile([(1 - leak) / 2, (1 - leak) / 2, leak], 3 * n)
+    moves = sparse.csr_array((chances, targets.ravel(), np.arange(0, 9 * n + 1, 3)), (3 * n, n + 1))
+    states, rewards = np.repeat(np.arange(n), 3), 1.0 * (rng.random(3 * n) < 0.1)
+    found = mk.solve(mk.from_pairs(moves, rewards, states))
+    going_on = mk.from_pairs(moves[:, :n] / (1 - leak), rewards, states, discount=1 - leak)
+    np.testing.assert_allclose(found.values[:n], mk.solve(going_on).values, atol=2e-6, rtol=0)
+    assert "gauss_seidel" not in found.method

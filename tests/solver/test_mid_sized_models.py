@@ -84,20 +84,20 @@ def test_ties_among_loops_that_last_a_million_steps(seed):
     np.testing.assert_allclose(found.values[:n], -0.1 / leak, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(("seed", "n"), [(17, 2000), (23, 500), (41, 3000)])
-def test_least_chances_that_fade_along_a_line_beside_short_cuts(seed, n):
-    rng, states = np.random.default_rng(seed), np.repeat(np.arange(n), 3)
+@pytest.mark.parametrize("seed", range(3))
+def test_least_chances_that_fade_along_a_line_beside_short_cuts(seed):
+    n, rng = 2000, np.random.default_rng(seed)
+    states = np.repeat(np.arange(n), 3)
     targets = (states[:, None] + rng.integers(-2, 4, (3 * n, 8))).clip(0, n)
-    targets[::3][rng.random((n, 8)) < 0.01] = n
-    targets[rng.random(targets.shape) < 0.15] = n + 1
+    targets[::3, 0][rng.random(n) < 0.1] = n
+    targets[:, -2:] = np.stack([states + 1, np.full(3 * n, n + 1)], axis=1)
     entries = rng.dirichlet(np.ones(8), 3 * n).ravel(), targets.ravel()
     matrix = sparse.csr_array((*entries, np.arange(0, 24 * n + 1, 8)), (3 * n, n + 2))
     truth, before = (np.arange(n + 2) == n).astype(float), None
     while not np.array_equal(truth, before):
         before = truth.copy()
         truth[:n] = (matrix @ truth).reshape(n, 3).min(axis=1)
-    mdp = mk.from_pairs(matrix, np.zeros(3 * n), states)
-    found = mk.solve(mdp, reach=[n], minimize=True)
-    assert truth[truth > 0].min() < 1e-40
-    assert "rational" not in found.method
+    assert truth[truth > 0].min() < 1e-100
+    found = mk.solve(mk.from_pairs(matrix, np.zeros(3 * n), states), reach=[n], minimize=True)
     np.testing.assert_allclose(found.values, truth, rtol=1e-6, atol=1e-306)
+    assert "rational" not in found.method

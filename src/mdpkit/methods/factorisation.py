@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mdpkit.graph.components import components
-from mdpkit.model.arrays import Floats, Ints, owners
+from mdpkit.model.arrays import Bools, Floats, Ints, owners
 from mdpkit.model.transitions import Transitions
 from mdpkit.runtime import tuning
 from mdpkit.runtime.memory import fits_in_memory
@@ -39,16 +39,20 @@ class LinearSystem:
         every = np.arange(n, dtype=np.int32)
         self._places = np.append(sources, every), np.append(targets, every)
         self._numbers = np.append(-discount * chances, diagonal)
+        # Moves to states that lead nowhere need no factors, and would seem to link distant states.
+        sinks = np.bincount(sources, minlength=n) == 0
+        self._final = np.append(sinks[targets], np.zeros(n, bool))
         self._order: Ints | None = None
         self._column_rule = "MMD_AT_PLUS_A"
         self._dense = n <= tuning.ALWAYS_DENSE
         self.cost = n**3 / 20 + 1e5 if self._dense else self._plan_one_way(chain) or self._plan()
         """Of factorising, in the time it takes to read an entry; infinite if it would fill in."""
 
-    def matrix(self) -> Any:
+    def matrix(self, kept: Bools | slice = slice(None)) -> Any:
         from scipy.sparse import csc_array
 
-        return csc_array((self._numbers, self._places), (self._n, self._n))
+        sources, targets = self._places
+        return csc_array((self._numbers[kept], (sources[kept], targets[kept])), (self._n, self._n))
 
     def factorise(self, poll: Callable[[], None]) -> Solver:
         """Return a function from right-hand sides to solutions, which are NaN if it is singular."""
@@ -109,7 +113,7 @@ class LinearSystem:
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-        n, (sources, targets) = self._n, self._places
+        n, (sources, targets) = self._n, (ends[~self._final] for ends in self._places)
         degrees = np.bincount(sources, minlength=n) + np.bincount(targets, minlength=n)
         hubs = np.flatnonzero(degrees > max(20 * degrees.mean(), math.sqrt(n)))
         hubs = hubs[np.argsort(-degrees[hubs], kind="stable")[: tuning.MOST_HUBS]]
@@ -168,7 +172,8 @@ class LinearSystem:
     def _sparse_solver(self) -> Solver:
         from scipy.sparse.linalg import splu
 
-        order, matrix = self._order, self.matrix()
+        order, matrix, final = self._order, self.matrix(~self._final), self.matrix(self._final)
+        diagonal = self._numbers[-self._n :]
         factors = splu(
             matrix if order is None else matrix[order][:, order],
             permc_spec=self._column_rule if order is None else "NATURAL",  # type: ignore[call-overload]
@@ -181,7 +186,11 @@ class LinearSystem:
         def solve(side: Floats, transposed: bool = False) -> Floats:
             at = slice(None) if order is None else order
             solution = np.empty_like(side)
-            solution[at] = factors.solve(side[at], "T" if transposed else "N")
+            if transposed:
+                solution[at] = factors.solve(side[at], "T")
+                solution -= final.T @ solution / diagonal
+            else:
+                solution[at] = factors.solve((side - final @ (side / diagonal))[at])
             return solution
 
         return solve

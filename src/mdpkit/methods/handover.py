@@ -6,6 +6,7 @@ from mdpkit.methods.gauss_seidel.in_place import InPlace
 from mdpkit.methods.iteration import Impatience, RateEstimate
 from mdpkit.methods.policy_iteration import factorising_cost
 from mdpkit.model.arrays import Floats
+from mdpkit.model.transitions import Transitions
 from mdpkit.operators.protocol import Explicit, Operator
 from mdpkit.runtime import tuning
 
@@ -25,7 +26,16 @@ def sweeps_save_little(operator: Operator) -> bool:
 
 def lingers(operator: Explicit) -> bool:
     """Whether a choice can pass the time almost for free, which inexact values may then favour."""
-    return operator.nearly_improper and operator.pairs.n_rows > (~operator.pairs.terminal).sum()
+    rows = operator.equation.rows
+    return operator.nearly_improper and rows.n_rows > (~rows.terminal).sum() and not _leaks(rows)
+
+
+def _leaks(rows: Transitions) -> bool:
+    """Whether every row may end the episode, with a chance that acts as a discount would."""
+    if not (rows.ending[0] or rows.terminal[rows.targets[: rows.row_ptr[1]]].any()):
+        return False  # which spares most models a pass
+    ending = rows.ending + rows.expectation(rows.terminal.astype(float))
+    return bool(ending.min() > 1 - tuning.NEARLY_UNDISCOUNTED)
 
 
 def suits_synchronous(operator: Explicit, depth: int) -> bool:
