@@ -35,6 +35,7 @@ class StoppingRule:
 
     absolute: Floats | float
     relative: float = 0.0
+    proportional: bool = False  # whether tiny values must settle too, beside any large ones
 
     @property
     def uniform(self) -> bool:
@@ -51,9 +52,10 @@ class StoppingRule:
         return backup.change, operator.vectors.largest(changes / allowed)
 
     def is_noise(self, operator: Operator, change: float, excess: float, size: float) -> bool:
-        """Whether rounding explains a residual. A relative rule judges each value by its own."""
-        if self.relative:
-            return excess * max(self.relative, noise(operator)) <= 64 * noise(operator)
+        """Whether rounding explains a residual."""
+        if self.proportional:  # only a relative rule's excess compares each change with its value
+            share = excess * max(self.relative, noise(operator))
+            return self.relative > 0 and share <= 64 * noise(operator)
         return change <= 64 * noise(operator) * size
 
 

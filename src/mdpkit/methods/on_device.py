@@ -1,5 +1,7 @@
 """Synchronous sweeps on a GPU. The host proves what they find, and takes over if they crawl."""
 
+from dataclasses import replace
+
 from mdpkit.control.context import Context
 from mdpkit.hardware.cuda import Device, reporting_failures
 from mdpkit.methods.iteration import Proposal, RateEstimate, Status, StoppingRule, estimate
@@ -25,7 +27,7 @@ def on_device(
         first, policy = (None if part is None else device.upload(part) for part in start[:2])
         begun = Proposal(first, policy)
         if not isinstance(rule.absolute, float):
-            rule = StoppingRule(device.upload(rule.absolute), rule.relative)
+            rule = replace(rule, absolute=device.upload(rule.absolute))
         sweeps = value_iteration if method == "value_iteration" else truncated_policy_iteration
         found = sweeps(there, begun, rule, context, crawling if method == "auto" else None)
         operator.work_done += there.work_done

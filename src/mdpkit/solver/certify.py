@@ -47,7 +47,8 @@ def certify(
         return zero
     share = 0.4 * (1 - operator.discount if operator.discount < 1 else 1 / steps)
     relative = tolerance.relative * tolerance.proportional
-    rule = StoppingRule(share * tolerance.floor(reward or 1.0), share * relative)
+    floor = tolerance.floor(reward or 1.0)
+    rule = StoppingRule(share * floor, share * relative, tolerance.proportional)
     loop = _Loop(operator, tolerance, context, proposer or Proposer(), quickly)
     try:
         return loop.run(start, rule)
@@ -172,8 +173,8 @@ class _Loop:
         pay += own
         work = operator.work_done / 20 + 100 * operator.work + 1e7 if self._quickly else math.inf
         context = self._context.aside(tuning.WEIGHTS_EFFORT, work)
-        start, rule = Proposal(operator.zeros()), StoppingRule(scale / 5)
-        found = self._propose(operator.with_rewards(pay), start, rule, context)
+        rule = StoppingRule(scale / 5, proportional=self._tolerance.proportional)
+        found = self._propose(operator.with_rewards(pay), Proposal(operator.zeros()), rule, context)
         if found.status is not Status.REACHED or found.values is None:
             return None
         return np.maximum(estimate(found.backup) if found.backup else found.values, 0.0)
@@ -195,7 +196,7 @@ class _Loop:
         operator = self.operator
         factor = 0.25 / attempt.shortfall if attempt.shortfall < math.inf else 1e-6
         if self._tolerance.proportional:
-            rule = StoppingRule(rule.absolute * factor, rule.relative * factor)
+            rule = StoppingRule(rule.absolute * factor, rule.relative * factor, proportional=True)
             blocked = self._refinement is not None or rule.relative < 4 * noise(operator)
         else:
             backup = proposal.backup
@@ -208,7 +209,8 @@ class _Loop:
         if (affine := operator.affine()) is None:
             return None
         if rule.relative:
-            rule = StoppingRule(rule.absolute + rule.relative * np.abs(attempt.certificate.values))
+            allowed = rule.absolute + rule.relative * np.abs(attempt.certificate.values)
+            rule = StoppingRule(allowed, proportional=True)
         self._refinement = self._refinement or Refinement(affine)
         self._refinement.add(attempt.values)
         operator.drop_cache()
