@@ -7,10 +7,11 @@ import pytest
 from mdpkit.graph.end_components import end_components
 from mdpkit.graph.quotient import restrict
 from mdpkit.graph.reachability import Graph
-from mdpkit.hardware.vectors import Vectors
+from mdpkit.hardware.vectors import HOST, Vectors
+from mdpkit.operators.sparse import WholeSparseRows
 from mdpkit.proof import gain
 from mdpkit.proof.certificate import Choices
-from mdpkit.proof.gain import Components, Gains, Stopping
+from mdpkit.proof.gain import Components, Gains, OneGain, Stopping
 from mdpkit.proof.rational import RationalEquation
 from mdpkit.proof.refinement import Refinement
 from mdpkit.proof.seal import SEAL
@@ -153,6 +154,44 @@ def test_tightening_keeps_each_lower_bound_with_its_policy():
         found.tightened(gains(*second, components=apart(2)))
     with refused("only a theorem"):
         gains(*first, seal=None)
+
+
+def gain_everywhere(states, prove=in_doubles):
+    given = equation(states)
+    loops = end_components(Graph(given.rows))
+    inside = restrict(given, loops.labels >= 0, loops.inner)
+    components = Components(loops.labels[loops.labels >= 0], loops.number)
+    return prove(WholeSparseRows(inside.equation, HOST, 1), components), loops, inside
+
+
+@PROOFS
+def test_states_outside_the_only_component_have_its_gain(prove):
+    gains, loops, inside = gain_everywhere([[(9, {1: 1})], [(1, {1: 1}), (2, {1: 1})]], prove)
+    found = gains.everywhere(loops, inside)
+    assert_holds(found, exact([2, 2]), exact([2, 2]))
+    assert found.choices().policy.tolist() == [0, 2]
+    assert isinstance(found, OneGain) == (prove is in_doubles)  # only its policy is greedy
+    with refused("of this component"):
+        gains.everywhere(loops, dataclasses.replace(inside, equation=inside.original))
+
+
+@pytest.mark.parametrize(
+    ("others", "hypothesis"),
+    [
+        ([[(0, {0: 0.5, END: 0.5})]], "no episode ends"),
+        ([[(0, {0: 0.5, 2: 0.5})], []], "no episode ends"),
+        ([[(0, {1: 1})]], "one end component"),
+    ],
+)
+def test_a_gain_is_not_spread_to_states_that_may_miss_it(others, hypothesis):
+    gains, loops, inside = gain_everywhere([[(1, {0: 1})], *others])
+    with refused(hypothesis):
+        gains.everywhere(loops, inside)
+
+
+def test_potentials_of_separate_components_do_not_stand_for_a_bias():
+    bellman = operator([[(1, {0: 1})], [(2, {1: 1})]])
+    assert not isinstance(in_doubles(bellman, apart(2)).certificate(), OneGain)
 
 
 def stopping_model(low, high):

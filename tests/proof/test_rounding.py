@@ -8,6 +8,7 @@ import pytest
 from mdpkit.model.means import Averaging
 from mdpkit.proof import contraction, rounding
 from mdpkit.proof.backup import Backup
+from mdpkit.runtime import tuning
 from tests.proof.doubles import Flawless
 from tests.proof.truth import (
     ROUNDING,
@@ -112,6 +113,16 @@ def test_advantages_cover_all_that_the_operator_may_do(precise, paid, spare, vag
     least, most = map(exact, rounding.advantage_bounds(reporter, None, precise, paid))
     assert at_most(least + ROUNDING * abs(least), exact(results) - allowed)
     assert at_most(exact(results) + allowed, most - ROUNDING * abs(most))
+
+
+def test_each_row_of_a_long_model_gets_its_own_error(monkeypatch):
+    monkeypatch.setattr(tuning, "SLICE", 2)
+    errors = np.array([0.1, 0.2, 0.3, 0.4])
+    reporter = SimpleNamespace(
+        advantages=lambda *_: (np.zeros(4), np.ones(4)), precise_errors=lambda: errors
+    )
+    found = rounding.advantages(reporter, None, precise=True, paid=False)[1]
+    assert found == pytest.approx(errors, rel=1e-14)
 
 
 @pytest.mark.parametrize("precise", [False, True])
