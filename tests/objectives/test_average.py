@@ -130,3 +130,18 @@ def test_the_error_of_the_potential_does_not_choose_a_long_stay_that_loses(seed,
     rewards[0] = 0.5 - 1e-9, 0.5
     monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
     assert mk.solve(random_model(targets, chances, rewards), average=True, tol=1e-4).policy[0] == 1
+
+
+def test_the_rounding_of_a_slow_chain_s_sums_does_not_pass_a_worse_action(monkeypatch):
+    rng = np.random.default_rng(533)
+    n, actions, branches = (rng.integers(*limits) for limits in [(3, 25), (2, 4), (1, 3)])
+    chances, core = np.zeros((n, actions, n)), rng.integers(1, n + 1)
+    for state, action, branch in np.ndindex(n, actions, branches):
+        target = rng.integers(core if state < core else state + (branch > 0))
+        chances[state, action, target] += rng.choice([1, 1, 1e-4])
+    chances /= chances.sum(axis=2, keepdims=True)
+    costs = 1e-5 * rng.integers(-1, 2, (n, actions))
+    monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
+    best = mk.solve(mk.from_arrays(chances, costs, layout="sas", minimize=True), average=True)
+    ahead = costs + chances @ best.bias
+    assert (ahead[np.arange(n), best.policy] - ahead.min(axis=1)).max() <= 5e-11

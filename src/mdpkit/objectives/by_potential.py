@@ -9,6 +9,7 @@ from mdpkit.methods.auto import Proposer
 from mdpkit.methods.iteration import Proposal, Status, StoppingRule
 from mdpkit.model.arrays import Floats, Ints
 from mdpkit.model.equation import Equation
+from mdpkit.model.transitions import Transitions
 from mdpkit.proof.certificate import finite_size
 from mdpkit.proof.gain import OneGain
 from mdpkit.runtime import tuning
@@ -57,12 +58,27 @@ class ByPotential:
         if end_components(Graph(chain)).number != 1:
             return False
         residuals = rewards[self.policy] + chain.expectation(potential) - potential
-        discount = 1 - 1 / tuning.LONGEST_HORIZON
-        summing = Equation(chain, residuals - self._optimum.values[0], discount)
-        if (sums := self._solve(summing, allowed / tuning.LOOKAHEAD)) is None:
+        excess = residuals - self._optimum.values[0]
+        if (sums := self._summed(chain, excess, allowed / tuning.LOOKAHEAD)) is None:
             return False
         scores = rewards + rows.expectation(potential + sums)
         return bool((scores[rows.best_rows(scores)] - scores[self.policy] <= allowed).all())
+
+    def _summed(self, chain: Transitions, rewards: Floats, residual: float) -> Floats | None:
+        """The bias of `rewards`, up to a constant.
+
+        The error of the gain makes that constant huge, so what its rounding hid is solved again.
+        """
+        sums, missed, discount = np.zeros(len(rewards)), rewards, 1 - 1 / tuning.LONGEST_HORIZON
+        for _ in range(3):
+            if (more := self._solve(Equation(chain, missed, discount), residual)) is None:
+                break
+            sums += more - more.mean()
+            missed = rewards + chain.expectation(sums) - sums
+            missed -= missed.mean()
+            if np.ptp(missed) <= 4 * residual:
+                return sums
+        return None
 
     def _allowed(self) -> float:
         sizes = finite_size(self._potential), finite_size(self._whole.rewards)

@@ -203,9 +203,16 @@ def test_one_actions_amounts_are_not_paid_for_all(load, name, header):
     assert load({name: rows}).rewards.tolist() == [1, 2, 3, 4]
 
 
+def test_a_sheet_that_may_be_one_actions_names_that_action_and_the_way_out(load):
+    rows = [["State", "Cost"], ["Good", 1], ["Poor", 2]]
+    with pytest.raises(mk.ModelError, match=r"action 'Wait'.* headed action.* leave that word out"):
+        load({"Waiting costs": rows})
+    assert load({"Costs": rows}).rewards.tolist() == [1, 1, 2, 2]
+
+
 def test_one_states_amounts_are_not_paid_in_all(load):
     sheets = {"Costs": [["Action", "Cost when poor"], ["Wait", 1], ["Mend", 2]]}
-    with pytest.raises(mk.ModelError, match="sheet 'Costs'"):
+    with pytest.raises(mk.ModelError, match=r"sheet 'Costs'.* only for the state 'Poor'"):
         load(sheets)
     assert load(sheets, columns={"cost": "Cost when poor"}).rewards.tolist() == [1, 2, 1, 2]
 

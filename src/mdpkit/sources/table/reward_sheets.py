@@ -75,9 +75,14 @@ def rewards_in(
     if "action" not in table.roles and _resemble(subjects, actions):
         return None
     captions = [name, *(amount for amount in amounts if amount not in given.values())]
-    lacking = {"state", "action"} - table.roles.keys()
-    names = (each for key in lacking for each in moves.coded(moves.roles[key]).names)
-    return None if _mention(captions, names) else table
+    for key in (key for key in ("state", "action") if key not in table.roles):
+        if mentioned := _mentioned(captions, moves.coded(moves.roles[key]).names):
+            raise ModelError(
+                f"{table.place(HEADER)}: the sheet's name or header suggests that these amounts "
+                f"are only for the {key} {mentioned!r}. If so, add a column headed {key}. If they "
+                f"are for every {key}, leave that word out."
+            )
+    return table
 
 
 def _refuse_unread_keys(table: FrameTable, moves: FrameTable) -> None:
@@ -108,12 +113,12 @@ def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
     return not known.isdisjoint(own) or bool(misspellings(own, [*known]))
 
 
-def _mention(captions: Iterable[Any], names: Iterable[Any]) -> bool:
-    """Whether a caption holds a name in words, as "Cost (major repairs)" does."""
+def _mentioned(captions: Iterable[Any], names: Iterable[Any]) -> str:
+    """A name that a caption holds in words, as "Cost (major repairs)" does; "" if none."""
     text = " ".join(f" {PAID.sub('', columns.words_of(caption))} " for caption in captions)
     text = _ENDING.sub("", text)
     worded = (name for name in names if isinstance(name, str) and any(map(str.isalpha, name)))
-    return any(f" {_ENDING.sub('', columns.words_of(name))} " in text for name in worded)
+    return next((n for n in worded if f" {_ENDING.sub('', columns.words_of(n))} " in text), "")
 
 
 def _direction(name: Any, table: FrameTable) -> str:
