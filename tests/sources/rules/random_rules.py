@@ -22,16 +22,18 @@ class Table:
         """`draw` makes an entry from the values of `variables`."""
         self.variables = variables
         self.entries = {key: draw(key) for key in product(*variables.values())}
+        self._axes = {name: np.array(values) for name, values in variables.items()}
+        self._cells = np.array([*self.entries.values()])
 
     def at(self, now):
         return self.entries[tuple(now[name] for name in self.variables)]
 
     def __call__(self, **arrays):
         cell = 0
-        for name, values in self.variables.items():
-            place = (np.asarray(arrays[name])[..., None] == np.array(values)).argmax(-1)
+        for name, values in self._axes.items():
+            place = np.equal.outer(arrays[name], values).argmax(-1)
             cell = cell * len(values) + place
-        return np.array([*self.entries.values()])[cell]
+        return self._cells[cell]
 
 
 class RandomRules:
