@@ -85,19 +85,26 @@ def test_the_gain_does_not_wait_for_transient_states_that_drift_away():
     np.testing.assert_allclose(best.values, 0.5, atol=1e-6, rtol=0)
 
 
+def with_a_long_stay(seed, excess, connected=False):
+    """The gain is 0.5. State 0 may leave at once, or stay a million steps at `excess` more."""
+    n, rng = 400, np.random.default_rng(seed)
+    targets, chances = rng.integers(1, n, size=(n, 2, 3)), rng.dirichlet([1, 1, 1], (n, 2))
+    if connected:  # one end component, with every state in it
+        targets[:, 1, 1] = (np.arange(n) + 1) % n
+    bias = rng.random(n)  # planted
+    rewards = 0.5 + bias[:, None] - (chances * bias[targets]).sum(axis=2) - [0, 1]
+    targets[0], chances[0] = [0, 1, 1], [[1 - 2.0**-20, 2.0**-20, 0], [0, 1, 0]]
+    rewards[0] = 0.5 + excess, 0.5
+    return random_model(targets, chances, rewards)
+
+
 @pytest.mark.parametrize("excess", [-1e-8, 1e-8])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_error_of_the_gain_does_not_choose_between_a_long_and_a_short_way_in(
     seed, excess, monkeypatch
 ):
-    n, rng = 400, np.random.default_rng(seed)
-    targets, chances = rng.integers(1, n, size=(n, 2, 3)), rng.dirichlet([1, 1, 1], (n, 2))
-    bias = rng.random(n)  # planted, with a gain of 0.5
-    rewards = 0.5 + bias[:, None] - (chances * bias[targets]).sum(axis=2) - [0, 1]
-    targets[0], chances[0] = [0, 1, 1], [[1 - 2.0**-20, 2.0**-20, 0], [0, 1, 0]]
-    rewards[0] = 0.5 + excess, 0.5
     monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
-    best = mk.solve(random_model(targets, chances, rewards), average=True, tol=1e-4)
+    best = mk.solve(with_a_long_stay(seed, excess), average=True, tol=1e-4)
     assert best.policy[0] == (0 if excess > 0 else 1)
 
 
@@ -121,15 +128,9 @@ def test_improving_the_bias_does_not_cycle_among_gains_that_differ_by_less_than_
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_error_of_the_potential_does_not_choose_a_long_stay_that_loses(seed, monkeypatch):
-    n, rng = 400, np.random.default_rng(seed)
-    targets, chances = rng.integers(1, n, size=(n, 2, 3)), rng.dirichlet([1, 1, 1], (n, 2))
-    targets[:, 1, 1] = (np.arange(n) + 1) % n  # one end component, with every state in it
-    bias = rng.random(n)  # planted, with a gain of 0.5
-    rewards = 0.5 + bias[:, None] - (chances * bias[targets]).sum(axis=2) - [0, 1]
-    targets[0], chances[0] = [0, 1, 1], [[1 - 2.0**-20, 2.0**-20, 0], [0, 1, 0]]
-    rewards[0] = 0.5 - 1e-9, 0.5
+    mdp = with_a_long_stay(seed, -1e-9, connected=True)
     monkeypatch.setattr(tuning, "SMALL_BIAS", 0)
-    assert mk.solve(random_model(targets, chances, rewards), average=True, tol=1e-4).policy[0] == 1
+    assert mk.solve(mdp, average=True, tol=1e-4).policy[0] == 1
 
 
 def test_the_rounding_of_a_slow_chain_s_sums_does_not_pass_a_worse_action(monkeypatch):
