@@ -29,6 +29,23 @@ def read_only(array: AnyArray) -> AnyArray:
     return frozen(array.view()) if array.flags.writeable else array
 
 
+def freeze_within(parts: Any) -> None:
+    """Freeze the arrays in these dicts, tuples and named tuples, at any depth."""
+    if isinstance(parts, np.ndarray):
+        frozen(parts)
+    elif type(parts) in (dict, tuple) or hasattr(parts, "_fields"):
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            freeze_within(part)
+
+
+class Immutable:
+    """Its arrays are still read-only after pickling or a deep copy, which NumPy's are not."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        freeze_within(state)
+        self.__dict__.update(state)
+
+
 def cached_slices(count: int) -> list[slice]:
     """Parts of long arrays, whose temporaries stay in a cache and need no fresh memory."""
     return [slice(first, first + tuning.SLICE) for first in range(0, count, tuning.SLICE)]

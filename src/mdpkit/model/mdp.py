@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.errors import ModelError, naming_unknown_keywords
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen, owners
+from mdpkit.model.arrays import Bools, Floats, Immutable, Ints, frozen, owners
 from mdpkit.model.defaults import checked_discount, start_distribution, state_mask
 from mdpkit.model.doubt import Doubt, Outcomes
 from mdpkit.model.export import dense_arrays, pair_arrays
@@ -36,7 +36,7 @@ class Transition(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Immutable):
     """A finite Markov decision process. Get one from `from_gym`, `from_table`, `load` and so on.
 
     It is immutable; see `replace`. A *row* is a state-action pair, and rows are sorted by state,

@@ -5,7 +5,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from mdpkit.model.arrays import AnyArray, Bools, Floats, Ints, frozen, gathered, owners, read_only
+from mdpkit.model.arrays import (
+    AnyArray,
+    Bools,
+    Floats,
+    Immutable,
+    Ints,
+    frozen,
+    gathered,
+    owners,
+    read_only,
+)
 from mdpkit.runtime.caching import cached_property
 from mdpkit.runtime.compiler import kernel, unsigned
 from mdpkit.runtime.threads import Ranges
@@ -14,7 +24,7 @@ _ALL = np.empty(0, bool)
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(Immutable):
     """The rows of each state, whatever they lead to. A state with no rows is terminal."""
 
     state_ptr: Ints  # int64: state s has rows state_ptr[s]:state_ptr[s + 1]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from mdpkit.model.arrays import Bools, Floats, frozen
+from mdpkit.model.arrays import Bools, Floats, freeze_within, frozen
 from mdpkit.model.mdp import MDP
 from mdpkit.model.means import Averaging
 from mdpkit.model.shared_rows import SharedRows
@@ -28,6 +28,7 @@ class StackedPeriods(Sequence[MDP]):
     """Each step's model is made when it is first asked for. `main` names the reward."""
 
     def __init__(self, model: MDP, main: str, stacks: list[Stack]) -> None:
+        freeze_within(tuple(stacks))
         self._model, self._main, self._stacks = model, main, stacks
         self._made: list[MDP | None] = [None] * stacks[-1].steps.stop
 
