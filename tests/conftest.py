@@ -1,7 +1,12 @@
+import gc
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, and BLAS's threads would spin
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",
@@ -11,6 +16,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Spare the collector, and `explore`'s search for generators, all that earlier files left."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

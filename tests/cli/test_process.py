@@ -55,6 +55,7 @@ def test_the_short_exit_runs_atexit_and_finds_no_file_open(tmp_path):
 
 
 def test_a_command_within_another_program_leaves_its_process_alone(mdpkit):
+    gc.unfreeze()  # or the count would fall as frozen objects die
     before = gc.get_threshold(), gc.get_freeze_count(), dict(os.environ)
     assert mdpkit("solve student").status == 0
     assert (gc.get_threshold(), gc.get_freeze_count(), dict(os.environ)) == before

@@ -129,7 +129,9 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
                 forceinline=True, error_model="numpy", _nrt=False
             )
             register(_unregistered_helpers.pop())
-        decorate = functools.partial(numba.njit, nogil=True, error_model="numpy")
+        decorate = functools.partial(
+            numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True
+        )
         try:
             compiled: Callable[P, R] = decorate(cache=True)(function)
         except RuntimeError:  # no folder for the cache can be written

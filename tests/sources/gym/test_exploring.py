@@ -172,7 +172,7 @@ def test_deterministic_models_are_exact(table):
     assert mk.solve(mdp, horizon=8).start_value == pytest.approx(float(best(0, 8)), abs=1e-6)
 
 
-MODULES_OWN = np.random.default_rng(5)
+MODULES_OWN = np.random.default_rng()
 LUCK = {
     "np_random": lambda env: env.np_random.random() < 0.25,
     "its own generator": lambda env: env.luck["new"].random() < 0.25,
@@ -199,8 +199,9 @@ def test_a_clock_that_changes_nothing_is_no_hidden_state():
 
 
 @pytest.mark.parametrize("luck", LUCK)
-def test_random_steps_are_sampled_whatever_draws_them(luck):
+def test_random_steps_are_sampled_whatever_draws_them(luck, monkeypatch):
     """Three steps, each of which takes 4/3 tries. The estimate's standard error is 0.12."""
+    monkeypatch.setitem(globals(), "MODULES_OWN", np.random.default_rng(5))  # not yet frozen
     best = mk.solve(mdp := mk.explore(slippery_line(LUCK[luck])))
     assert best.start_value == pytest.approx(-4, abs=0.45)
     assert mdp.about.approximate
@@ -506,10 +507,9 @@ def test_a_chance_that_is_drawn_at_reset_is_hidden_state(slips, samples):
         mk.explore(env, samples=samples)
 
 
-@pytest.mark.parametrize(
-    "draw", [MODULES_OWN.random, np.random.RandomState(0).rand, random.Random(0).random]
-)
-def test_a_rare_chance_from_a_generator_out_of_reach_makes_a_fitted_model(draw):
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_rare_chance_from_a_generator_out_of_reach_makes_a_fitted_model(generator):
+    draw = generator(0).random
     assert mk.explore(slippery_line(lambda env: draw() < 1e-9)).about.fitted
     assert not mk.explore(slippery_line(lambda env: False)).about.fitted
 

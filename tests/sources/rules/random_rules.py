@@ -6,7 +6,7 @@ expansion one value at a time. All numbers are short binary fractions, so the ex
 
 import math
 import random
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -17,23 +17,28 @@ _SPLITS = ([1.0], [0.5, 0.5], [0.25, 0.75], [0.25, 0.25, 0.5], [1 - 2.0**-6, 2.0
 _POINTS = [0.0, 1.0, 3.0, 3.5]
 
 
+def places_in(variables, arrays):
+    return {
+        name: (arrays[name][..., None] == values).argmax(-1) for name, values in variables.items()
+    }
+
+
 class Table:
     def __init__(self, variables, draw):
         """`draw` makes an entry from the values of `variables`."""
         self.variables = variables
         self.entries = {key: draw(key) for key in product(*variables.values())}
-        self._axes = {name: np.array(values) for name, values in variables.items()}
-        self._cells = np.array([*self.entries.values()])
+        self._cells = np.array([*self.entries.values()]).reshape([*map(len, variables.values())])
 
     def at(self, now):
         return self.entries[tuple(now[name] for name in self.variables)]
 
+    def read(self, places):
+        """`places` has each variable's positions among its values."""
+        return self._cells[tuple(places[name] for name in self.variables)]
+
     def __call__(self, **arrays):
-        cell = 0
-        for name, values in self._axes.items():
-            place = np.equal.outer(arrays[name], values).argmax(-1)
-            cell = cell * len(values) + place
-        return self._cells[cell]
+        return self.read(places_in(self.variables, arrays))
 
 
 class RandomRules:
@@ -192,10 +197,14 @@ class RandomRules:
         ]
 
     def model(self):
+        every = chain(self.moves.values(), *self.rewards.values())
+        used = {name: np.array(v) for table in every for name, v in table.variables.items()}
+
         def rule(**arrays):
-            found = {name: table(**arrays) for name, table in self.moves.items() if name != "t"}
+            places = places_in(used, arrays)
+            found = {name: table.read(places) for name, table in self.moves.items() if name != "t"}
             for name, tables in self.rewards.items():
-                terms = [table(**arrays) for table in tables]
+                terms = [table.read(places) for table in tables]
                 found[name] = terms if len(terms) > 1 else terms[0]
             return found
 
