@@ -21,11 +21,12 @@ CHECKED = (
 
 
 def _host(value):
-    if isinstance(value, list | tuple):
-        return type(value)(map(_host, value))
-    if type(value) is np.ndarray and value.ndim:
+    kind = type(value)
+    if kind is DeviceArray:
+        return value.view(np.ndarray)
+    if kind is np.ndarray and value.ndim:
         raise TypeError("a host array was mixed with device arrays")
-    return value.view(np.ndarray) if isinstance(value, DeviceArray) else value
+    return kind(map(_host, value)) if issubclass(kind, (list, tuple)) else value
 
 
 def _device(value):
@@ -34,7 +35,9 @@ def _device(value):
 
 def _on_device(function):
     def call(*arguments, **keywords):
-        return _device(function(*_host(arguments), **{k: _host(v) for k, v in keywords.items()}))
+        return _device(
+            function(*map(_host, arguments), **{k: _host(v) for k, v in keywords.items()})
+        )
 
     return call
 
@@ -85,8 +88,9 @@ class Jit:
     def rawkernel(self):
         def launcher(function):
             def launch(grid, block, arguments):
+                arguments = _host(arguments)
                 for self.thread in range(grid[0] * block[0]):
-                    function(*_host(arguments))
+                    function(*arguments)
 
             return launch
 

@@ -6,6 +6,7 @@ deterministic policy. hard_cases/README.md describes the case format and the con
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 Case = Mapping[str, Any]
 Value = Fraction | float  # the only floats returned are +inf and -inf
 Vector = dict[int, Fraction]
+Outcome = tuple[int, Any, Any]  # the next state, its probability and the reward, as given
 
 END = -1  # absorbing state of reward 0 that every `done` transition enters
 ZERO, ONE = Fraction(0), Fraction(1)
@@ -108,31 +110,38 @@ def _parse(case: Case) -> Model:
     if criterion == "finite" and not (isinstance(case["horizon"], int) and case["horizon"] >= 0):
         raise Invalid(f"horizon {case['horizon']} is not a non-negative integer")
 
-    rows: dict[tuple[int, int], list[tuple[int, Fraction, Fraction]]] = defaultdict(list)
+    rows: dict[tuple[int, int], list[Outcome]] = defaultdict(list)
     for s, a, t, p, r, done in case["transitions"]:
-        where = f"state {s}, action {a}"
         if not (0 <= s < n and 0 <= t < n):
-            raise Invalid(f"{where}, next state {t}: out of range for {n} states")
-        probability = _number(p, f"{where}: probability")
-        if probability < 0:
-            raise Invalid(f"{where}: negative probability {p}")
-        rows[s, a].append((END if done else t, probability, _number(r, f"{where}: reward")))
+            raise Invalid(f"state {s}, action {a}, next state {t}: out of range for {n} states")
+        rows[s, a].append((END if done else t, p, r))
 
-    sign = 1 if case["sense"] == "max" else -1
     model: Model = {s: {} for s in range(END, n)}
     for (s, a), row in rows.items():
-        mass = sum((p for _, p, _ in row), ZERO)
-        if abs(mass - 1) > min(len(row) * ENTRY_TOLERANCE, ROW_TOLERANCE):
-            raise Invalid(f"state {s}, action {a}: probabilities sum to {float(mass)}")
-        to: Vector = {}
-        for t, p, _ in row:
-            if p:
-                to[t] = to.get(t, ZERO) + p / mass
-        reward = sum((p * r for _, p, r in row), ZERO)
-        if abs(reward) <= ROUNDING * sum((p * abs(r) for _, p, r in row), ZERO):
-            reward = ZERO  # a fair bet, but for the rounding of its decimals
-        model[s][a] = Choice(sign * reward / mass, to)
+        try:
+            model[s][a] = _choice(tuple(row), 1 if case["sense"] == "max" else -1)
+        except Invalid as fault:
+            raise Invalid(f"state {s}, action {a}: {fault}") from None
     return {s: actions or {0: STOP} for s, actions in model.items()}
+
+
+@functools.lru_cache(maxsize=10_000)  # a case is read again for each policy
+def _choice(given: tuple[Outcome, ...], sign: int) -> Choice:
+    row = [(t, _number(p, "probability"), _number(r, "reward")) for t, p, r in given]
+    if (least := min(p for _, p, _ in given)) < 0:
+        raise Invalid(f"negative probability {least}")
+    mass = sum((p for _, p, _ in row), ZERO)
+    if mass != 1 and abs(mass - 1) > min(len(row) * ENTRY_TOLERANCE, ROW_TOLERANCE):
+        raise Invalid(f"probabilities sum to {float(mass)}")
+    to: Vector = {}
+    for t, p, _ in row:
+        if p:
+            to[t] = to[t] + p / mass if t in to else p / mass
+    paid = [p * r for _, p, r in row if r]
+    reward = sum(paid, ZERO)
+    if abs(reward) <= ROUNDING * sum(map(abs, paid), ZERO):
+        reward = ZERO  # a fair bet, but for the rounding of its decimals
+    return Choice(sign * reward / mass, to)
 
 
 # Graphs
@@ -214,7 +223,8 @@ def _surely_reaching(model: Model, goal: set[int]) -> Model:
 
 
 def _mean(c: Choice, v: Vector) -> Fraction:
-    return sum((p * v[t] for t, p in c.to.items()), ZERO)
+    first, *rest = [p * v[t] for t, p in c.to.items() if v[t]] or [ZERO]
+    return sum(rest, first)
 
 
 def _linear(chain: Chain, reward: Vector, known: Vector, discount: Fraction = ONE) -> Vector:
@@ -245,7 +255,10 @@ def _first(model: Model) -> Chain:
 
 def _improve(model: Model, chain: Chain, score: Callable[[Choice], Fraction]) -> Chain:
     """Take a best choice in each state, keeping the present one in a tie."""
-    return {s: max([chain[s], *model[s].values()], key=score) for s in model}
+    others = {s: [c for c in model[s].values() if c is not chain[s]] for s in model}
+    return {
+        s: max([chain[s], *rest], key=score) if rest else chain[s] for s, rest in others.items()
+    }
 
 
 def _policy_iteration(model: Model, chain: Chain, discount: Fraction) -> Vector:

@@ -21,16 +21,16 @@ def test_names_stay_text():
 
 
 @pytest.mark.parametrize(
-    "model",
+    "build",
     [
-        mk.examples.gridworld(["." * 100] * 99 + ["." * 99 + "G"]),
-        mk.examples.gridworld("." * 29 + "G", step_reward=-123.4),
-        mk.examples.forest(5000),
-        mk.from_table([("a" * 300, "b" * 300, "c" * 300, 1, 1)]),
+        lambda: mk.examples.gridworld(["." * 100] * 99 + ["." * 99 + "G"]),
+        lambda: mk.examples.gridworld("." * 29 + "G", step_reward=-123.4),
+        lambda: mk.examples.forest(5000),
+        lambda: mk.from_table([("a" * 300, "b" * 300, "c" * 300, 1, 1)]),
     ],
 )
-def test_the_summary_is_short_and_fits_80_columns(model):
-    lines = repr(mk.solve(model)).splitlines()
+def test_the_summary_is_short_and_fits_80_columns(build):
+    lines = repr(mk.solve(build())).splitlines()
     assert len(lines) < 50
     assert max(map(len, lines)) <= 80
 
