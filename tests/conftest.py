@@ -18,6 +18,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Workers would begin by compiling the same kernels side by side, if these came early."""
+    items.sort(key=lambda item: item.path.parent.name in ("runtime", "solver"))
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _short_collections():
     """Spare the collector, and `explore`'s search for generators, all that earlier files left."""

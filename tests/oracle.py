@@ -128,8 +128,8 @@ def _parse(case: Case) -> Model:
 @functools.lru_cache(maxsize=10_000)  # a case is read again for each policy
 def _choice(given: tuple[Outcome, ...], sign: int) -> Choice:
     row = [(t, _number(p, "probability"), _number(r, "reward")) for t, p, r in given]
-    if (least := min(p for _, p, _ in given)) < 0:
-        raise Invalid(f"negative probability {least}")
+    if (least := min(p for _, p, _ in row)) < 0:
+        raise Invalid(f"negative probability {float(least)}")
     mass = sum((p for _, p, _ in row), ZERO)
     if mass != 1 and abs(mass - 1) > min(len(row) * ENTRY_TOLERANCE, ROW_TOLERANCE):
         raise Invalid(f"probabilities sum to {float(mass)}")

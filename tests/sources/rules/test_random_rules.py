@@ -230,17 +230,7 @@ def test_the_environment_has_the_expansions_table(seed):
 
 
 @pytest.mark.parametrize("path", ["shared"], indirect=True)
-@pytest.mark.parametrize(
-    "extension",
-    [
-        "mdpk",
-        "umb",
-        "csv",
-        "tsv",
-        "parquet",
-        "xlsx",
-    ],
-)
+@pytest.mark.parametrize("extension", ["mdpk", "umb", "csv", "tsv", "parquet", "xlsx"])
 @settings(max_examples=8)
 @given(seed=SEEDS)
 def test_a_saved_model_has_the_same_values(tmp_path, extension, seed):
