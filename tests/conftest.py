@@ -19,8 +19,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """Workers would begin by compiling the same kernels side by side, if these came early."""
-    items.sort(key=lambda item: item.path.parent.name in ("runtime", "solver"))
+    """Folders that need few kernels go first, lest all workers begin by compiling the same ones."""
+    turns = {"table": -1, "gym": -1, "runtime": 1, "solver": 1}
+    items.sort(key=lambda item: turns.get(item.path.parent.name, 0))
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,6 +14,7 @@ import pytest
 from matplotlib import pyplot
 from xlsxwriter import Workbook
 
+import mdpkit as mk
 from mdpkit.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -58,6 +59,17 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def assert_the_maze_is_crossed_as_its_values_say(maze, model, **_):
+    """Exploring MiniGrid takes seconds, so it is tested on the model that the guide makes."""
+    best = mk.solve(model)
+    score = mk.play(maze, best, episodes=20)
+    assert score.terminated.all()
+    for seed, length in enumerate(score.lengths):
+        maze.reset(seed=seed)
+        assert best.value(maze.unwrapped.hash()) == pytest.approx(0.9 ** (length - 1), abs=1e-6)
+    assert score.returns == pytest.approx(1 - 0.9 * score.lengths / 250)
+
+
 @each_page
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -79,6 +91,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
             )
     pyplot.close("all")
     assert {name for name in IMAGE.findall(text) if not Path(name).exists()} <= {MEASURED_CHART}
+    if page == ROOT / "docs/gymnasium.md":
+        assert_the_maze_is_crossed_as_its_values_say(**namespace)
 
 
 @each_page

@@ -473,18 +473,6 @@ def test_an_environment_may_have_a_gamma_of_its_own(monkeypatch):
     assert mk.explore("Own-v0", gamma=2).n_states == 3
 
 
-def test_minigrids_door_and_key():
-    env = gym.make("minigrid:MiniGrid-DoorKey-5x5-v0")
-    steady = gym.wrappers.TransformReward(env, lambda reward: float(reward > 0))
-    best = mk.solve(mk.explore(steady, key=lambda env: env.unwrapped.hash()), discount=0.9)
-    score = mk.play(env, best, episodes=20)
-    assert score.terminated.all()
-    for seed, length in enumerate(score.lengths):
-        env.reset(seed=seed)
-        assert best.value(env.unwrapped.hash()) == pytest.approx(0.9 ** (length - 1), abs=1e-6)
-    assert score.returns == pytest.approx(1 - 0.9 * score.lengths / 250)
-
-
 @pytest.mark.parametrize("slip", [0.5, 0.6, 0.8])
 def test_hidden_state_is_found_where_most_steps_fail(slip):
     def rule(env, action):
