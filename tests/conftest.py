@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Folders that need few kernels go first, lest all workers begin by compiling the same ones."""
-    turns = {"table": -1, "gym": -1, "runtime": 1, "solver": 1}
+    turns = {"table": -2, "gym": -1, "runtime": 1, "solver": 1}
     items.sort(key=lambda item: turns.get(item.path.parent.name, 0))
 
 

@@ -4,9 +4,9 @@ import functools
 import json
 import math
 import random
-from fractions import Fraction
 
 import pytest
+from quicktions import Fraction
 
 import mdpkit as mk
 from tests import oracle

@@ -1,4 +1,4 @@
-"""Exact reference solver for small MDPs: rational arithmetic, standard library only.
+"""Exact reference solver for small MDPs: rational arithmetic, and nothing of mdpkit.
 
 ``solve(case)`` gives the optimal values and ``evaluate(case, policy)`` those of one
 deterministic policy. hard_cases/README.md describes the case format and the conventions.
@@ -10,8 +10,9 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
+
+from quicktions import Fraction
 
 Case = Mapping[str, Any]
 Value = Fraction | float  # the only floats returned are +inf and -inf

@@ -1,11 +1,11 @@
 """Random questions with limits, and their answers from the linear program over occupancies."""
 
 import random
-from fractions import Fraction
 from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
+from quicktions import Fraction
 from scipy.optimize import linprog
 
 import mdpkit as mk

@@ -1,5 +1,4 @@
 import pickle
-from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -7,6 +6,7 @@ import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quicktions import Fraction
 
 import mdpkit as mk
 from mdpkit.model.build import build

@@ -1,9 +1,9 @@
 import math
-from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from quicktions import Fraction
 
 from mdpkit.proof import limits
 from mdpkit.proof.limits import Gain

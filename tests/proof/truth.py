@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from fractions import Fraction
 
 import numpy as np
 import pytest
+from quicktions import Fraction
 
 from mdpkit.errors import MDPError
 from mdpkit.hardware.vectors import HOST

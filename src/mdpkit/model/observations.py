@@ -21,6 +21,8 @@ def name_of(thing: Any) -> Any:
     """A hashable copy: arrays and lists become tuples, and dicts named tuples, sorted by key."""
     if type(thing) in _PLAIN:
         return thing
+    if type(thing) is np.int64:  # the commonest of the rest, met at every step of an episode
+        return int(thing)
     if isinstance(thing, np.ndarray | np.generic):
         if thing.size > MOST_SPELT_OUT and thing.dtype != object:
             numbers = thing.astype(float) + 0.0 if thing.dtype.kind in "biuf" else thing

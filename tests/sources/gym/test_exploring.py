@@ -50,7 +50,7 @@ class Room(gym.Env):
 
     def step(self, action):
         if not self.slips(self):
-            np.clip(self.cell + self.move(action), 0, 3, out=self.cell)
+            np.minimum(np.maximum(self.cell + self.move(action), 0), 3, out=self.cell)
         return self.view(self.cell), -1.0, self.cell.sum() == 6, False, {}
 
     def move(self, action):

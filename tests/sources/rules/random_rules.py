@@ -31,11 +31,11 @@ class Table:
         self._cells = np.array([*self.entries.values()]).reshape([*map(len, variables.values())])
 
     def at(self, now):
-        return self.entries[tuple(now[name] for name in self.variables)]
+        return self.entries[*map(now.__getitem__, self.variables)]
 
     def read(self, places):
         """`places` has each variable's positions among its values."""
-        return self._cells[tuple(places[name] for name in self.variables)]
+        return self._cells[*map(places.__getitem__, self.variables)]
 
     def __call__(self, **arrays):
         return self.read(places_in(self.variables, arrays))

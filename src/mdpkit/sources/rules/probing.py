@@ -1,5 +1,6 @@
 """Trial calls of a rule, to see what it depends on, and that it works on each element alone."""
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -7,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mdpkit.errors import ModelError
+from mdpkit.model.arrays import Ints
 from mdpkit.sources.rules.calling import ELEMENTWISE, Arguments, Axes, Box, Rule
 
 Parts = Callable[[Any], dict[Any, Any]]
@@ -39,19 +41,26 @@ def probe(box: Box, rule: Rule, parts: Parts = whole) -> dict[Any, Axes]:
     return axes
 
 
+@functools.lru_cache(maxsize=256)
+def _scattered(size: int, axis: int) -> Ints:
+    """Places along an axis: the first, others in an order of the axis's own, and the last."""
+    places = np.linspace(0, size - 1, _CELLS).round().astype(int)
+    rng = np.random.default_rng(0)
+    orders = [rng.permutation(places) for _ in range(axis + 1)]
+    return np.concatenate([[0], orders[-1], [-1]])
+
+
 def _compare_cells(box: Box, rule: Rule, parts: Parts) -> None:
     """Scattered cells must give the same together, in reverse and one by one."""
-    rng, shape, cells = np.random.default_rng(0), (-1, *[1] * (len(box.shape) - 1)), {}
-    for variable in box.variables:
-        places = np.linspace(0, len(variable.values) - 1, _CELLS).round().astype(int)
-        cells[variable.name] = variable.values[np.r_[0, rng.permutation(places), -1]]
+    shape = (-1, *[1] * (len(box.shape) - 1))
+    cells = {v.name: v.values[_scattered(len(v.values), at)] for at, v in enumerate(box.variables)}
 
     def call(given: Arguments, own: slice) -> dict[Any, Any]:
         found = parts(rule({name: values[own].reshape(shape) for name, values in given.items()}))
         count = len(range(_CELLS + 2)[own])
         for key in (key for key, array in found.items() if array.size not in (1, count)):
             _refuse(rule, key)
-        return {key: np.broadcast_to(array.ravel(), count) for key, array in found.items()}
+        return {key: array.repeat(count // array.size) for key, array in found.items()}
 
     together = call(cells, slice(None))
     singles = [slice(i, i + 1) for i in (*range(_SINGLE_CELLS), _CELLS + 1)]
