@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 from pathlib import Path
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, and BLAS's threads would spin
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000)  # Numba's compiler and Matplotlib make objects by the million
 
 settings.register_profile(
     "seeded",
@@ -22,6 +24,24 @@ def pytest_collection_modifyitems(items):
     """Folders that need few kernels go first, lest all workers begin by compiling the same ones."""
     turns = {"table": -2, "gym": -1, "runtime": 1, "solver": 1}
     items.sort(key=lambda item: turns.get(item.path.parent.name, 0))
+
+
+def _roomy(test, /, **fixtures):
+    """CPython maps and unmaps memory whenever calls cross the end of a 16 kB chunk of its stack.
+
+    This frame is too large for one, so it gets a chunk with room for all the calls beneath it.
+    """
+    return test(**fixtures)
+
+
+_roomy.__code__ = _roomy.__code__.replace(co_stacksize=2**15)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pyfuncitem, "obj", functools.partial(_roomy, pyfuncitem.obj))
+        return (yield)
 
 
 @pytest.fixture(scope="module", autouse=True)
