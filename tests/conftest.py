@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, settings
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores, and BLAS's threads would spin
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-gc.set_threshold(50_000)  # Numba's compiler and Matplotlib make objects by the million
 
 settings.register_profile(
     "seeded",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpkit.model import packing
-from mdpkit.model.arrays import Bools, Floats, Ints, frozen, pointers
+from mdpkit.model.arrays import Bools, Floats, Ints, frozen, pointers, read_only
 from mdpkit.model.survey import Survey
 from mdpkit.model.transitions import Transitions, added_errors, positive_sums
 from mdpkit.runtime.threads import equal_ranges, in_parallel, useful_threads
@@ -74,7 +74,8 @@ def _pack(
     most = int(row_ptr[-1])
     shares = [(*ends, int(row_ptr[ends[0]])) for ends in equal_ranges(len(order), parts)]
     packed = np.empty(most, np.uint32), np.empty(most), np.empty(most if len(rewards) else 0)
-    given, errors = (entries.row_ptr, keys, entries.probabilities, rewards), np.empty(len(order))
+    given = [*map(read_only, (entries.row_ptr, keys, entries.probabilities, rewards))]
+    errors = np.empty(len(order))
 
     def pack(share: tuple[int, int, int]) -> None:
         first, last, start = share

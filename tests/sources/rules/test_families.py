@@ -2,10 +2,12 @@
 
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 
 import mdpkit as mk
+from benchmarks import more_rules, rule_families
 from benchmarks.rules import FAMILIES, TOL
 from mdpkit.runtime import memory, tuning
 
@@ -23,7 +25,10 @@ SIZES = {
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_the_start_value_is_the_one_found_by_hand(name):
+def test_the_start_value_is_the_one_found_by_hand(name, monkeypatch):
+    for module, kernel in (rule_families, "_best_savings"), (more_rules, "_best_efforts"):
+        serial = numba.njit(getattr(module, kernel).py_func)  # far quicker to compile
+        monkeypatch.setattr(module, kernel, serial)
     rule, keywords, question = FAMILIES[name].problem(SIZES[name])
     best = mk.solve(mk.from_rules(rule, **keywords), **question)
     assert best.start_value == pytest.approx(FAMILIES[name].by_hand(SIZES[name]), abs=2 * TOL)

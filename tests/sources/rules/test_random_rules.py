@@ -233,7 +233,7 @@ def test_the_environment_has_the_expansions_table(seed):
 @pytest.mark.parametrize("extension", ["mdpk", "umb", "csv", "tsv", "parquet", "xlsx"])
 @settings(max_examples=8)
 @given(seed=SEEDS)
-def test_a_saved_model_has_the_same_values(tmp_path, extension, seed):
+def test_a_saved_model_has_the_same_values(tmp_path, parquet_in_process, extension, seed):
     rules, file = RandomRules(seed, "discounted"), tmp_path / f"{seed}.{extension}"
     mk.save(rules.model(), file)
     best = mk.solve(mk.load(file), minimize=rules.main == "cost", **rules.question())

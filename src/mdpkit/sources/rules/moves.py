@@ -210,7 +210,7 @@ def _packed(outcomes: Ints, chances: Floats) -> Sparse:
     sums = np.empty(outcomes.size)
     given = np.arange(count + 1) * width, outcomes.astype(np.uint32).ravel(), np.ravel(chances)
     packing.pack_rows(
-        *(0, np.arange(count), frozen(given[0]), given[1], read_only(given[2]), np.empty(0)),
+        *(0, np.arange(count), *map(read_only, (*given, np.empty(0)))),
         *(row_ptr[1:], np.empty(count), keys, sums, np.empty(0), np.empty(width, np.int64)),
     )
     return Sparse(row_ptr, keys[: row_ptr[-1]].copy(), sums[: row_ptr[-1]].copy())
