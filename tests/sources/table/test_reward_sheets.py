@@ -203,11 +203,32 @@ def test_one_actions_amounts_are_not_paid_for_all(load, name, header):
     assert load({name: rows}).rewards.tolist() == [1, 2, 3, 4]
 
 
-def test_a_sheet_that_may_be_one_actions_names_that_action_and_the_way_out(load):
-    rows = [["State", "Cost"], ["Good", 1], ["Poor", 2]]
-    with pytest.raises(mk.ModelError, match=r"action 'Wait'.* headed action.* leave that word out"):
-        load({"Waiting costs": rows})
+@pytest.mark.parametrize(
+    ("name", "action"),
+    [("Waiting costs", "Wait"), ("Wait costs", "Wait"), ("Wait and see costs", "Wait and see")],
+)
+def test_a_sheet_that_may_be_one_actions_names_that_action_and_the_way_out(load, name, action):
+    rows, third = [["State", "Cost"], ["Good", 1], ["Poor", 2]], {"Wait and see": MOVES["Wait"]}
+    with pytest.raises(mk.ModelError, match=f"action '{action}'.* headed action.* leave that word"):
+        load(third | {name: rows})
     assert load({"Costs": rows}).rewards.tolist() == [1, 1, 2, 2]
+    keyed = load({name: [["State", "Action", "Cost"], *LISTED]})
+    assert keyed.rewards.tolist() == [1, 2, 3, 4]
+
+
+def test_a_sheet_named_like_an_action_is_left_unread_if_it_is_about_other_things(load):
+    mdp = load({"Costs": GRID, "Waiting room": [["State", "Cost"], ["Ohio", 5], ["Utah", 6]]})
+    assert mdp.rewards.tolist() == [1, 2, 3, 4]
+    assert "These sheets were not used: Waiting room." in mdp.about.notes
+
+
+def test_choosing_the_transitions_passes_over_a_sheet_that_may_be_one_actions(tmp_path):
+    moves = [["State", "Action", "To", "Probability"], *([s, a, "Good", 1] for s, a, _ in LISTED)]
+    sheets = {"M": moves, "Costs": GRID, "Waiting costs": [["State", "Cost"], ["Good", 9]]}
+    path = workbook(tmp_path / "m.xlsx", sheets)
+    with pytest.raises(mk.ModelError, match="only for the action 'Wait'"):
+        mk.load(path)
+    assert mk.load(path, sheet="M").rewards.tolist() == [1, 2, 3, 4]
 
 
 def test_one_states_amounts_are_not_paid_in_all(load):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,15 +33,22 @@ _TURNED = re.compile(  # "Cost savings" are no costs, and "Lost profit" is no pr
 )
 
 
+class Narrowed(NamedTuple):
+    """The one state or action that a sheet's amounts may be for, by its name or header."""
+
+    key: str
+    name: str
+
+
 def rewards_in(
     name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, str]
-) -> FrameTable | None:
+) -> FrameTable | Narrowed | None:
     """The sheet as a long table of rewards, if it lists them, or has a column for each action."""
     actions, word = moves.coded(moves.roles["action"]).names, PAID.search(str(name))
     table = _with_keys(table, moves, given)
     roles = {columns.role_of(header, given) for header in table.headers}
     subjects = PAID.sub("", str(name)).split() if word else []  # as Mend is of "Mend costs"
-    if shapes.is_long(table, given) or {*subjects} & {*map(str, actions)}:
+    if shapes.is_long(table, given):
         return None
     role = _direction(name, table)
     amounts = [h for h in table.headers if columns.role_of(h, {}) in columns.PAYING]
@@ -53,6 +60,8 @@ def rewards_in(
     grid = {at for at in numeric if at in headed or not columns.is_total(table.headers[at])}
     named = role.startswith(columns.NAMED)
     if (word or named or not moves.paid) and 2 * len(headed.keys() & grid) > len(grid):
+        if {*subjects} & {*map(str, actions)}:  # so its columns may be next states
+            return None
         if not role:
             raise ModelError(
                 f"{table.place(HEADER)}: it is unclear whether these amounts are to be won or "
@@ -72,17 +81,11 @@ def rewards_in(
     filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
     table = table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
     _refuse_unread_keys(table, moves)
-    if "action" not in table.roles and _resemble(subjects, actions):
-        return None
     captions = [name, *(amount for amount in amounts if amount not in given.values())]
     for key in (key for key in ("state", "action") if key not in table.roles):
         if mentioned := _mentioned(captions, moves.coded(moves.roles[key]).names):
-            raise ModelError(
-                f"{table.place(HEADER)}: the sheet's name or header suggests that these amounts "
-                f"are only for the {key} {mentioned!r}. If so, add a column headed {key}. If they "
-                f"are for every {key}, leave that word out."
-            )
-    return table
+            return Narrowed(key, mentioned)
+    return None if "action" not in table.roles and _resemble(subjects, actions) else table
 
 
 def _refuse_unread_keys(table: FrameTable, moves: FrameTable) -> None:
@@ -114,11 +117,12 @@ def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
 
 
 def _mentioned(captions: Iterable[Any], names: Iterable[Any]) -> str:
-    """A name that a caption holds in words, as "Cost (major repairs)" does; "" if none."""
+    """The longest name that a caption holds in words, as "Cost (major repairs)" does; or ""."""
     text = " ".join(f" {PAID.sub('', columns.words_of(caption))} " for caption in captions)
     text = _ENDING.sub("", text)
     worded = (name for name in names if isinstance(name, str) and any(map(str.isalpha, name)))
-    return next((n for n in worded if f" {_ENDING.sub('', columns.words_of(n))} " in text), "")
+    held = (name for name in worded if f" {_ENDING.sub('', columns.words_of(name))} " in text)
+    return max(held, key=len, default="")
 
 
 def _direction(name: Any, table: FrameTable) -> str:

@@ -9,7 +9,14 @@ from mdpkit.errors import ModelError, setting
 from mdpkit.sources.table import columns, shapes
 from mdpkit.sources.table.cells import parse_number
 from mdpkit.sources.table.frames import FrameTable, line_of, spelling
-from mdpkit.sources.table.reward_sheets import PAID, bears, names_in, numeric_columns, rewards_in
+from mdpkit.sources.table.reward_sheets import (
+    PAID,
+    Narrowed,
+    bears,
+    names_in,
+    numeric_columns,
+    rewards_in,
+)
 from mdpkit.sources.table.rows import HEADER, Book
 from mdpkit.sources.table.stated_discount import DISCOUNT, stated_discount
 
@@ -33,9 +40,12 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
         tables = [shapes.long_table(sheets[name], given, name) for name in used]
         moves = shapes.without_idle_rows(shapes.without_remarks(shapes.stacked(tables), notes))
     others = {name: table for name, table in sheets.items() if name not in (*used, *whole)}
-    rewards, unread = [], {}
+    rewards, unread, narrowed = [], {}, {}
     for name, table in others.items():
-        if (chosen is None or not moves.paid) and (found := rewards_in(name, table, moves, given)):
+        found = rewards_in(name, table, moves, given) if chosen is None or not moves.paid else None
+        if isinstance(found, Narrowed):
+            unread[name], narrowed[name] = table, found
+        elif found:
             rewards.append(found)
             notes += [f"The sheet {name!r} gives {_paid_words(role)}." for role in found.paid]
         else:
@@ -45,14 +55,8 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
         doubtful = (amounts or unpaid) if chosen is None else (amounts and unpaid)
         lost_action = used is by_action and _names_next_states(table, moves, given)
         if lost_action or (doubtful and numeric_columns(table)):
-            raise ModelError(
-                f"{table.place(HEADER)}: this sheet seems to bear on the answer, but cannot be "
-                f"read with the headers {', '.join(map(str, table.headers[:20]))}. An action's "
-                "sheet has a row and a column for each state. Rewards have the headers state and "
-                "reward (or cost, or reward:NAME for a further amount), and action or next_state "
-                f"if they depend on it. Mend it, delete it, or use {setting('columns')}"
-                + ("." if used is by_action else f" or {setting('sheet')}.")
-            )
+            why = _why_unread(table, narrowed.get(name), used is by_action)
+            raise ModelError(f"{table.place(HEADER)}: {why}")
     found_elsewhere = {*columns.PAYING, *(r for t in rewards for r in t.roles)} if rewards else ()
     if wanted := [role for role in given if role not in found_elsewhere]:
         columns.find_roles(moves.headers, given, wanted, moves.place(HEADER))
@@ -96,6 +100,23 @@ def only_sheet(sheets: Sheets, rivals: Sequence[Any], given: Mapping[str, str]) 
             f"hold such a table. Choose one with {setting('sheet')}, or save it by itself."
         )
     return max(rivals or sheets, key=lambda name: columns.header_score(sheets[name].headers, given))
+
+
+def _why_unread(table: FrameTable, narrowed: Narrowed | None, by_action: bool) -> str:
+    if narrowed:
+        key, name = narrowed
+        return (
+            f"the sheet's name or header suggests that these amounts are only for the {key} "
+            f"{name!r}. If so, add a column headed {key}. If they are for every {key}, leave that "
+            "word out."
+        )
+    return (
+        "this sheet seems to bear on the answer, but cannot be read with the headers "
+        f"{', '.join(map(str, table.headers[:20]))}. An action's sheet has a row and a column for "
+        "each state. Rewards have the headers state and reward (or cost, or reward:NAME for a "
+        "further amount), and action or next_state if they depend on it. Mend it, delete it, or "
+        f"use {setting('columns')}" + ("." if by_action else f" or {setting('sheet')}.")
+    )
 
 
 def _paid_words(role: str) -> str:
