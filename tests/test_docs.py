@@ -91,7 +91,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
             )
     pyplot.close("all")
     assert {name for name in IMAGE.findall(text) if not Path(name).exists()} <= {MEASURED_CHART}
-    if page == ROOT / "docs/gymnasium.md":
+    if page.samefile(ROOT / "docs/gymnasium.md"):  # which fails if that page is renamed
         assert_the_maze_is_crossed_as_its_values_say(**namespace)
 
 

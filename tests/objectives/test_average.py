@@ -6,6 +6,7 @@ from scipy import sparse
 
 import mdpkit as mk
 from mdpkit.objectives import improvement
+from mdpkit.objectives.by_potential import ByPotential
 from mdpkit.runtime import tuning
 from tests import judge
 
@@ -133,7 +134,13 @@ def test_the_error_of_the_potential_does_not_choose_a_long_stay_that_loses(seed,
     assert mk.solve(mdp, average=True, tol=1e-4).policy[0] == 1
 
 
-def test_the_rounding_of_a_slow_chain_s_sums_does_not_pass_a_worse_action(monkeypatch):
+@pytest.mark.parametrize("sums_fail", [False, True])
+def test_the_rounding_of_a_slow_chain_s_sums_does_not_pass_a_worse_action(monkeypatch, sums_fail):
+    def solve_but_no_sums(self, equation, residual, solve=ByPotential._solve):
+        return solve(self, equation, residual) if equation.discount == 1 else None
+
+    if sums_fail:
+        monkeypatch.setattr(ByPotential, "_solve", solve_but_no_sums)
     rng = np.random.default_rng(533)
     n, actions, branches = (rng.integers(*limits) for limits in [(3, 25), (2, 4), (1, 3)])
     chances, core = np.zeros((n, actions, n)), rng.integers(1, n + 1)

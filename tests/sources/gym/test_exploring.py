@@ -1,3 +1,4 @@
+import gc
 import pickle
 import random
 import threading
@@ -596,3 +597,9 @@ def test_a_step_limit_that_terminates_is_found_among_random_steps(chance, limit)
 @pytest.mark.parametrize("drawing", ["SF FG", "SF/FG", "S F / F G"])
 def test_a_maps_rows_may_stand_between_spaces(drawing):
     assert mk.from_gym("FrozenLake-v1", desc=drawing).about.grid == ("SF", "FG")
+
+
+def test_of_the_generators_made_at_import_only_those_that_a_step_draws_from_count():
+    gc.unfreeze()  # as in a user's process; this comes last, since the search is then slow
+    assert not mk.explore(gym.make("FrozenLake-v1", is_slippery=False)).about.fitted
+    assert mk.explore(slippery_line(lambda env: MODULES_OWN.random() < 1e-9)).about.fitted
