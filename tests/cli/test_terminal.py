@@ -52,6 +52,15 @@ def test_a_broken_pipe_is_quiet():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device is always full here")
+def test_help_on_a_full_disk_is_one_line_of_error():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "mdpkit", "--help"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr == "Error: Cannot write the output: No space left on device.\n"
+
+
 def test_ctrl_c_is_quiet(mdpkit, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt

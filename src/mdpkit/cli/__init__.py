@@ -24,7 +24,7 @@ def _run(arguments: Sequence[str] | None) -> int:
 
         from mdpkit.cli.app import app
         from mdpkit.cli.launcher import launched
-        from mdpkit.cli.terminal import prepare_streams
+        from mdpkit.cli.terminal import prepare_streams, reporting_errors
 
         prepare_streams()
         with launched(sys.argv[1:] if arguments is None else arguments):
@@ -35,6 +35,9 @@ def _run(arguments: Sequence[str] | None) -> int:
                 return misuse.exit_code
             except click.Abort:  # Click's name for Ctrl-C
                 return INTERRUPTED
+            except OSError:  # in writing the help or the version
+                with reporting_errors():
+                    raise
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except KeyboardInterrupt:
