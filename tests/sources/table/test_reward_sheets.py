@@ -249,3 +249,18 @@ def test_a_column_of_spaces_is_no_key():
     costs = {"state": ["on"], "cost": [2], "spare": [" "]}
     sheets = {"Moves": pl.DataFrame(moves), "Costs": pl.DataFrame(costs)}
     assert mk.from_table(sheets).rewards.tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        [["From", "To", None], [None, "Good", "Poor"]],
+        [["From", "To", None], ["From", "Good", "Poor"]],
+        [["Roads"], ["State", "Next state", "Next state"], [None, "Good", "Poor"]],
+    ],
+)
+def test_a_header_may_span_the_next_states(load, header):
+    mdp = load({name: header + rows[1:] for name, rows in MOVES.items()} | {"Costs": GRID})
+    assert mdp.to_arrays()[0].tolist() == [[[0.5, 0.5], [1, 0]], [[0, 1], [1, 0]]]
+    with pytest.raises(mk.ModelError, match=f"sheet 'Wait', row {len(header) + 2}"):
+        load({"Wait": [*header, ["Good", 1, 0], ["Poor", "half", 1]], "Costs": GRID})

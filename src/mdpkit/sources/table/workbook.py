@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, Password
 from mdpkit.errors import ModelError
 from mdpkit.sources.files.opening import ZIP_DAMAGE, Request, damaged
 from mdpkit.sources.table import workbook_xml
-from mdpkit.sources.table.columns import MOST_TITLE_ROWS, header_score
+from mdpkit.sources.table.columns import MOST_TITLE_ROWS, header_score, role_of
 from mdpkit.sources.table.frames import FrameTable, line_of, series, spelling
 from mdpkit.sources.table.rows import row_places
 from mdpkit.sources.table.stated_discount import DISCOUNT
@@ -84,14 +84,30 @@ def _table(rows: Cells, given: Mapping[str, str], sheet: str) -> FrameTable:
         for row, n in zip(head, widths, strict=True)
     ]
     number = scores.index(max(scores))
-    headers = [spelling(cell).strip() for cell in rows[number]]
+    headers, *second = ([spelling(c).strip() for c in row] for row in rows[number : number + 2])
+    titles = [*map(line_of, rows[:number])]
+    if second and (joined := _joined_header(headers, second[0], given)):
+        headers, number = joined, number + 1
     below = rows[number + 1 :]
     cells = [
         series(None if row[at] == "" else row[at] for row in below) for at in range(len(headers))
     ]
 
     place = row_places(f"{sheet}, row {number + 1}", f"{sheet}, row", number + 2)
-    titles = [*map(line_of, rows[:number])]
     return FrameTable(
         headers, cells, place, typed_in=True, usual_mark=None, titles=titles, guessed_header=True
     ).trimmed()
+
+
+def _joined_header(upper: list[str], lower: list[str], given: Mapping[str, str]) -> list[str]:
+    """The one header that two rows make, if "To" spans the next states' names; otherwise []."""
+    joined, spanned = [], 0
+    for above, below in zip(upper, lower, strict=True):
+        if below in ("", above):  # as a cell that is merged downwards is
+            joined.append(above)
+        elif role_of(above, given) == "next_state" or (spanned and not above):
+            joined.append(below)
+            spanned += 1
+        else:
+            return []
+    return joined if spanned > 1 else []
