@@ -222,7 +222,7 @@ def main(arguments):
         modules = {name: modules[name] for name, _, _ in asked}
     compiler._interpreter_seconds_left = math.inf  # a compiled kernel would not see its mutant
     hunt, began = Hunt(modules, lines), time.perf_counter()
-    options = ["-p", "no:cacheprovider", "-p", "no:terminal", "-p", "no:xdist", "-s"]
+    options = ["-p", "no:cacheprovider", "-p", "no:terminal", "-s"]
     if status := pytest.main([str(TESTS), *options], [hunt]):
         print("No mutant was tried to the end: first make `pytest tests/proof` pass.")
         return status
