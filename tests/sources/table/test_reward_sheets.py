@@ -264,3 +264,48 @@ def test_a_header_may_span_the_next_states(load, header):
     assert mdp.to_arrays()[0].tolist() == [[[0.5, 0.5], [1, 0]], [[0, 1], [1, 0]]]
     with pytest.raises(mk.ModelError, match=f"sheet 'Wait', row {len(header) + 2}"):
         load({"Wait": [*header, ["Good", 1, 0], ["Poor", "half", 1]], "Costs": GRID})
+
+
+NUMBERED = {"M": [["State", "Action", "To", "Probability"]]}
+NUMBERED["M"] += [[state, action, action, 1] for state in (1, 2) for action in (1, 2)]
+AMOUNTS = [[1, 10, 20], [2, 30, 40]]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("Costs", [["From", "To", None], [None, 1, 2], *AMOUNTS]),
+        ("Costs", [["From", "to 1", "to 2"], *AMOUNTS]),
+        ("Costs in state 1", [["Action", "Cost"], [1, 6], [2, 8]]),
+        ("Costs", [["Action", "Cost (state 2)"], [1, 6], [2, 8]]),
+        ("1 costs", [["Action", "Cost"], [1, 6], [2, 8]]),
+        ("Costs (action 1)", [["State", "Cost"], [1, 6], [2, 8]]),
+        ("Rewards", [["To", None, "Notes"], [1, 100], [2, 2], ["*", 0]]),
+    ],
+)
+def test_numbered_states_and_actions_are_not_mistaken_for_each_other(tmp_path, name, rows):
+    with pytest.raises(mk.ModelError, match=f"sheet '{re.escape(name)}'"):
+        mk.load(workbook(tmp_path / "m.xlsx", NUMBERED | {name: rows}))
+    plain = NUMBERED | {"Costs": [["State", 1, 2], *AMOUNTS]}
+    assert mk.load(workbook(tmp_path / "m.xlsx", plain)).rewards.tolist() == [10, 20, 30, 40]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["State", "Cost"], ["*", 5]],
+        [["State", "Cost"], ["good", 5], ["poor", 6]],
+        [["Period", "Cost"], [1, 5], [2, 7]],
+        [["State", "R"], ["Good", 5]],
+    ],
+)
+def test_one_actions_amounts_are_not_dropped_beside_other_costs(load, rows):
+    with pytest.raises(mk.ModelError, match="only for the action 'Mend'"):
+        load({"Costs": GRID, "Mending": rows})
+
+
+def test_an_action_may_have_a_word_for_costs_in_its_name(tmp_path):
+    sheets = {"hold": MOVES["Wait"], "stop_loss": MOVES["Mend"]}
+    sheets["stop_loss costs"] = [["State", "Cost"], ["Good", 1], ["Poor", 2]]
+    with pytest.raises(mk.ModelError, match="only for the action 'stop_loss'"):
+        mk.load(workbook(tmp_path / "m.xlsx", sheets))

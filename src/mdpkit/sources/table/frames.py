@@ -28,6 +28,7 @@ class FrameTable(Table):
     usual_mark: str | None = "."  # the decimal mark, where no number shows it
     titles: Sequence[str] = ()  # the text above and below the table
     guessed_header: bool = False  # it is only the likeliest row of a text or a sheet
+    spanned: bool = False  # a "To" stood above the headers, which are therefore next states
 
     @property
     def height(self) -> int:

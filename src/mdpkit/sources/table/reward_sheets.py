@@ -1,7 +1,7 @@
 """A sheet of rewards or costs, as a long table of them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpkit.errors import ModelError
 from mdpkit.sources.table import columns, shapes
-from mdpkit.sources.table.cells import is_blank
+from mdpkit.sources.table.cells import EVERY_STATE, is_blank
 from mdpkit.sources.table.frames import FrameTable, spelling
 from mdpkit.sources.table.rows import HEADER
 from mdpkit.sources.table.spelling import misspellings
@@ -37,7 +37,7 @@ class Narrowed(NamedTuple):
     """The one state or action that a sheet's amounts may be for, by its name or header."""
 
     key: str
-    name: str
+    name: Any
 
 
 def rewards_in(
@@ -48,7 +48,8 @@ def rewards_in(
     table = _with_keys(table, moves, given)
     roles = {columns.role_of(header, given) for header in table.headers}
     subjects = PAID.sub("", str(name)).split() if word else []  # as Mend is of "Mend costs"
-    if shapes.is_long(table, given):
+    listed = "state" in roles and any(map(columns.is_paid, roles))
+    if shapes.is_long(table, given) or ({*subjects} & {*map(str, actions)} and not listed):
         return None
     role = _direction(name, table)
     amounts = [h for h in table.headers if columns.role_of(h, {}) in columns.PAYING]
@@ -60,7 +61,7 @@ def rewards_in(
     grid = {at for at in numeric if at in headed or not columns.is_total(table.headers[at])}
     named = role.startswith(columns.NAMED)
     if (word or named or not moves.paid) and 2 * len(headed.keys() & grid) > len(grid):
-        if {*subjects} & {*map(str, actions)}:  # so its columns may be next states
+        if shapes.leads_to(table, moves.coded(moves.roles["next_state"]).names, actions):
             return None
         if not role:
             raise ModelError(
@@ -80,11 +81,11 @@ def rewards_in(
     table = _without_totals(table, moves, given)
     filled = np.sum([*map(table.filled, range(len(table.cells)))], axis=0)
     table = table.take(np.flatnonzero(filled > 1)).as_model(given, required=())  # without footnotes
-    _refuse_unread_keys(table, moves)
     captions = [name, *(amount for amount in amounts if amount not in given.values())]
     for key in (key for key in ("state", "action") if key not in table.roles):
-        if mentioned := _mentioned(captions, moves.coded(moves.roles[key]).names):
-            return Narrowed(key, mentioned)
+        if mentioned := _mentioned(captions, key, moves.coded(moves.roles[key]).names):
+            return Narrowed(key, mentioned[0]) if _is_about(table, moves) else None
+    _refuse_unread_keys(table, moves)
     return None if "action" not in table.roles and _resemble(subjects, actions) else table
 
 
@@ -116,13 +117,23 @@ def _resemble(texts: Iterable[Any], names: Iterable[Any]) -> bool:
     return not known.isdisjoint(own) or bool(misspellings(own, [*known]))
 
 
-def _mentioned(captions: Iterable[Any], names: Iterable[Any]) -> str:
-    """The longest name that a caption holds in words, as "Cost (major repairs)" does; or ""."""
-    text = " ".join(f" {PAID.sub('', columns.words_of(caption))} " for caption in captions)
-    text = _ENDING.sub("", text)
-    worded = (name for name in names if isinstance(name, str) and any(map(str.isalpha, name)))
-    held = (name for name in worded if f" {_ENDING.sub('', columns.words_of(name))} " in text)
-    return max(held, key=len, default="")
+def _mentioned(captions: Sequence[Any], key: str, names: Iterable[Any]) -> list[Any]:
+    """The names that captions hold, as "Cost (major repairs)" or "State 3" does, longest first."""
+    whole = " ".join(f" {columns.words_of(caption)} " for caption in captions)
+    text, found = _ENDING.sub("", f"{whole} {PAID.sub('', whole)}"), []
+    for name in names if key in whole else (name for name in names if isinstance(name, str)):
+        words = columns.words_of(name)
+        telling = isinstance(name, str) and any(map(str.isalpha, PAID.sub("", words)))
+        if f" {_ENDING.sub('', words if telling else f'{key} {words}')} " in text:
+            found.append(name)
+    return sorted(found, key=lambda name: -len(str(name)))
+
+
+def _is_about(table: FrameTable, moves: FrameTable) -> bool:
+    """Whether it has rows, and under each of its keys something like the model's names."""
+    known = {EVERY_STATE, *names_in(moves)}
+    keys = (table.coded(table.roles[key]).names for key in _KEYS & table.roles.keys())
+    return table.height > 0 and all(_resemble(own, known) for own in keys)
 
 
 def _direction(name: Any, table: FrameTable) -> str:
@@ -183,4 +194,4 @@ def bears(name: Any, table: FrameTable, moves: FrameTable, given: Mapping[str, s
     labels = map(spelling, table.coded(shapes.label_columns(table, given)[0]).names)
     amounts = any(map(columns.names_amount, (name, *table.headers)))
     ends = columns.simplified(name).startswith("terminal")
-    return (amounts or ends) and not names_in(moves).isdisjoint(labels)
+    return (amounts or ends) and not {EVERY_STATE, *names_in(moves)}.isdisjoint(labels)

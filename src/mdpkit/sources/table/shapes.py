@@ -1,7 +1,7 @@
 """Turns the other shapes of a table into the long one."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -48,6 +48,13 @@ def headed_by(table: FrameTable, names: Sequence[Any]) -> dict[int, Any]:
         free = {form(spelling(name)): name for name in {*names} - {*found.values()}}
         found = {at: free[form(t)] for at, t in enumerate(texts) if form(t) in free} | found
     return found
+
+
+def leads_to(table: FrameTable, states: Iterable[Any], actions: Iterable[Any]) -> bool:
+    """Whether a word such as "to" shows that columns are next states, whatever else is so named."""
+    headers = {*map(spelling, table.headers)} - {*map(spelling, actions)}
+    towards = {bare for header in headers if (bare := _bare(header)) != header}
+    return table.spanned or (bool(towards) and not towards.isdisjoint(map(spelling, states)))
 
 
 def _bare(header: Any) -> Any:

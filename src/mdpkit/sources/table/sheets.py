@@ -51,7 +51,8 @@ def sorted_sheets(sheets: Sheets, given: Mapping[str, str], chosen: Any = None) 
         else:
             unread[name] = table
     for name, table in unread.items():
-        unpaid, amounts = not (rewards or moves.paid), bears(name, table, moves, given)
+        unpaid = not (rewards or moves.paid)
+        amounts = name in narrowed or bears(name, table, moves, given)
         doubtful = (amounts or unpaid) if chosen is None else (amounts and unpaid)
         lost_action = used is by_action and _names_next_states(table, moves, given)
         if lost_action or (doubtful and numeric_columns(table)):

@@ -86,7 +86,7 @@ def _table(rows: Cells, given: Mapping[str, str], sheet: str) -> FrameTable:
     number = scores.index(max(scores))
     headers, *second = ([spelling(c).strip() for c in row] for row in rows[number : number + 2])
     titles = [*map(line_of, rows[:number])]
-    if second and (joined := _joined_header(headers, second[0], given)):
+    if joined := _joined_header(headers, second[0], given) if second else []:
         headers, number = joined, number + 1
     below = rows[number + 1 :]
     cells = [
@@ -95,7 +95,14 @@ def _table(rows: Cells, given: Mapping[str, str], sheet: str) -> FrameTable:
 
     place = row_places(f"{sheet}, row {number + 1}", f"{sheet}, row", number + 2)
     return FrameTable(
-        headers, cells, place, typed_in=True, usual_mark=None, titles=titles, guessed_header=True
+        headers,
+        cells,
+        place,
+        typed_in=True,
+        usual_mark=None,
+        titles=titles,
+        guessed_header=True,
+        spanned=bool(joined),
     ).trimmed()
 
 
@@ -110,4 +117,4 @@ def _joined_header(upper: list[str], lower: list[str], given: Mapping[str, str])
             spanned += 1
         else:
             return []
-    return joined if spanned > 1 else []
+    return joined if spanned > 1 and any(role_of(cell, given) == "state" for cell in upper) else []
